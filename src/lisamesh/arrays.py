@@ -1,0 +1,25 @@
+"""The array type of our annotations, and the one way in which we compile."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+# Not fastmath=True: kernels must see NaN, so that bad input is never trusted.
+_OPTIONS: dict[str, Any] = {
+    "fastmath": {"contract", "reassoc", "nsz", "arcp"},
+    "error_model": "numpy",
+}
+
+
+def compiled(function: Callable[..., Any]) -> Any:
+    """Compile a kernel that Python calls, and keep the result on disk."""
+    return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """Compile a part of a kernel. It must not allocate, so that it also runs on a GPU."""
+    return numba.njit(forceinline=True, **_OPTIONS)(function)

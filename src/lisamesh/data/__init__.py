@@ -1,0 +1,1 @@
+"""TDI data: the record, its file format, simulation and the noise covariance."""

@@ -1,0 +1,1 @@
+"""Priors, sampling coordinates, and the loop that builds, samples and checks."""

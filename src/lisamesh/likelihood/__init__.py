@@ -1,0 +1,1 @@
+"""The exact, sparse and meshfree likelihoods, and the F-statistic."""

@@ -1,0 +1,1 @@
+"""Quadrature, node placement, SVD and radial basis functions, free of any physics."""

@@ -1,0 +1,91 @@
+"""The eleven parameters of a source, and the mass relations between columns.
+
+A batch of sources is an array of shape (n, 11) whose columns are the fields of `Source`.
+"""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..arrays import Array
+from ..errors import InputError
+
+MASS_RANGE = (1e2, 1e10)  # solar masses
+SMALLEST_MASS_RATIO = 0.01
+
+
+class Source(NamedTuple):
+    """A binary in the barycentric frame. Each field is a number, or a column of a batch."""
+
+    mass_1: Any  # detector frame, solar masses
+    mass_2: Any
+    spin_1z: Any
+    spin_2z: Any
+    luminosity_distance: Any  # Mpc
+    iota: Any  # rad
+    psi: Any
+    phase: Any
+    ecliptic_longitude: Any
+    ecliptic_latitude: Any
+    coalescence_time: Any  # s
+
+    @property
+    def intrinsic(self) -> Array:
+        """Masses and spins, shape (..., 4)."""
+        return np.stack(self[:4], axis=-1)
+
+    @property
+    def batch(self) -> Array:
+        """The same sources as an array of shape (n, 11)."""
+        return np.stack(np.broadcast_arrays(*self), axis=-1, dtype=float).reshape(-1, len(self))
+
+
+def chirp_mass(mass_1: Any, mass_2: Any) -> Any:
+    """(m1 m2)^(3/5) / (m1 + m2)^(1/5)."""
+    return ((mass_1 * mass_2) ** 3 / (mass_1 + mass_2)) ** 0.2
+
+
+def primary_mass(name: str, value: Any, mass_ratio: Any) -> Any:
+    """mass_1, given the mass ratio and one of mass_1, mass_2 and chirp_mass."""
+    if name == "chirp_mass":
+        return value / chirp_mass(1.0, mass_ratio)
+    return value / mass_ratio if name == "mass_2" else value
+
+
+def to_smooth(intrinsic: Array) -> Array:
+    """(ln chirp mass, ln mass ratio, spin_1z, spin_2z), in which waveforms vary gently."""
+    mass_1, mass_2, spin_1, spin_2 = np.moveaxis(intrinsic, -1, 0)
+    logs = np.log(chirp_mass(mass_1, mass_2)), np.log(mass_2 / mass_1)
+    return np.stack([*logs, spin_1, spin_2], axis=-1)
+
+
+def from_smooth(smooth: Array) -> Array:
+    """The inverse of `to_smooth`."""
+    log_chirp_mass, log_ratio, spin_1, spin_2 = np.moveaxis(smooth, -1, 0)
+    ratio = np.exp(log_ratio)
+    mass_1 = primary_mass("chirp_mass", np.exp(log_chirp_mass), ratio)
+    return np.stack([mass_1, mass_1 * ratio, spin_1, spin_2], axis=-1)
+
+
+def require_physical(columns: Mapping[str, Any]) -> None:
+    """Raise an error that gives the range if any of these columns cannot be modelled."""
+    limits = {
+        "mass_1": (*MASS_RANGE, " solar masses"),
+        "mass_2": (*MASS_RANGE, " solar masses"),
+        "spin_1z": (-1.0, 1.0, ""),
+        "spin_2z": (-1.0, 1.0, ""),
+        "luminosity_distance": (1e-3, 1e12, " Mpc"),
+    }
+    for name, column in columns.items():
+        values = np.atleast_1d(column)
+        if not np.isfinite(values).all():
+            raise InputError(f"{name} is not finite. Give a number for every parameter.")
+        low, high, unit = limits.get(name, (-np.inf, np.inf, ""))
+        outside = values[(values < low) | (values > high)]
+        if outside.size:
+            raise InputError(f"{name} = {outside[0]:g} must be from {low:g} to {high:g}{unit}.")
+    if "mass_1" in columns and "mass_2" in columns:
+        ratio = np.exp(-np.max(np.abs(np.log(columns["mass_2"] / columns["mass_1"])), initial=0))
+        if ratio < SMALLEST_MASS_RATIO * (1 - 1e-4):
+            raise InputError(f"The mass ratio {ratio:g} must be at least {SMALLEST_MASS_RATIO:g}.")

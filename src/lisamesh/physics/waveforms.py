@@ -1,0 +1,126 @@
+"""Waveforms from LALSimulation, as sums of harmonics.
+
+For a source at distance d [Mpc] that coalesces at time t, with H the harmonics of a `Waveform`:
+
+    h+(f) =      Σ H(f) plus(ι)  exp(-i m phase - 2πi f t) / d
+    h×(f) = -i   Σ H(f) cross(ι) exp(-i m phase - 2πi f t) / d
+"""
+
+from typing import Any, NamedTuple, Protocol
+
+import lal
+import lalsimulation
+import numpy as np
+
+from ..arrays import Array
+from ..errors import InputError
+from .constants import SOLAR_MASS
+from .parameters import chirp_mass
+
+
+class Harmonic(NamedTuple):
+    """`plus` and `cross` are polynomials in cos ι, lowest power first, times sin ι for odd m."""
+
+    m: int
+    plus: tuple[float, float, float, float, float]
+    cross: tuple[float, float, float, float, float]
+
+
+class Waveform(Protocol):
+    """A family of aligned-spin waveforms. `intrinsic` is (mass_1, mass_2, spin_1z, spin_2z)."""
+
+    name: str
+    harmonics: tuple[Harmonic, ...]  # (2,2) first
+    last_frequency: float  # times the total mass in seconds; there is no signal above it
+
+    def reference_frequency(self, intrinsic: Array) -> float:
+        """The (2,2) frequency [Hz] at which time and phase are defined."""
+
+    def __call__(self, intrinsic: Array, frequencies: Array) -> Array:
+        """H [Mpc/Hz] of one source, shape (harmonics, frequencies)."""
+
+
+class IMRPhenomD:
+    """The (2,2) harmonic, with zero phase and zero group delay at its amplitude peak."""
+
+    name = "IMRPhenomD"
+    harmonics: tuple[Harmonic, ...] = (Harmonic(2, (0.5, 0, 0.5, 0, 0), (0, 1, 0, 0, 0)),)
+    last_frequency = 0.25
+
+    def reference_frequency(self, intrinsic: Array) -> float:
+        return lalsimulation.IMRPhenomDGetPeakFreq(*intrinsic)
+
+    def __call__(self, intrinsic: Array, frequencies: Array) -> Array:
+        mass_1, mass_2, spin_1, spin_2 = intrinsic.tolist()
+        reference, step = self.reference_frequency(intrinsic), 1e-5
+        sequence = lal.CreateREAL8Sequence(len(frequencies) + 3)
+        sequence.data = np.concatenate(
+            [(reference * (1 - step), reference, reference * (1 + step)), frequencies]
+        )
+        strain = lalsimulation.SimIMRPhenomDFrequencySequence(
+            sequence, 0.0, reference, mass_1 * lal.MSUN_SI, mass_2 * lal.MSUN_SI, spin_1, spin_2,
+            1e6 * lal.PC_SI, None, lalsimulation.NoNRT_V,
+        ).data.data  # fmt: skip
+        slope = np.angle(strain[2] / strain[0]) / (2 * step * reference)
+        alignment = np.angle(strain[1]) + slope * (frequencies - reference)
+        return (strain[3:] * np.exp(-1j * alignment))[None]
+
+
+WAVEFORMS: dict[str, Waveform] = {"imrphenomd": IMRPhenomD()}
+
+
+def waveform_named(name: str) -> Waveform:
+    if name.lower() not in WAVEFORMS:
+        names = ", ".join(waveform.name for waveform in WAVEFORMS.values())
+        raise InputError(f"There is no waveform {name!r}. Choose from: {names}.")
+    return WAVEFORMS[name.lower()]
+
+
+def time_to_merger(frequency: Any, chirp: Any) -> Any:
+    """(5/256) Mc^(-5/3) (π f)^(-8/3) [s], at leading order, for a (2,2) frequency in Hz."""
+    return 5 / 256 * (chirp * SOLAR_MASS) ** (-5 / 3) * (np.pi * frequency) ** (-8 / 3)
+
+
+def frequency_at(time_left: Any, chirp: Any) -> Any:
+    """The inverse of `time_to_merger`."""
+    return (time_to_merger(1.0, chirp) / time_left) ** (3 / 8)
+
+
+class Chirps(NamedTuple):
+    """Harmonics as amplitude × exp(i phase); each has shape (sources, harmonics, frequencies)."""
+
+    amplitude: Array
+    phase: Array  # rad, continuous in frequency and in the parameters
+    time: Array  # of emission, in seconds from coalescence
+
+
+def chirps(waveform: Waveform, intrinsic: Array, frequencies: Array) -> Chirps:
+    """Amplitude, unwrapped phase and emission time, at increasing frequencies however far apart.
+
+    LAL gives the phase modulo 2π. The whole turns come from integrating the group delay out from
+    the reference frequency, over a ladder of extra frequencies.
+    """
+    half_m = np.array([harmonic.m / 2 for harmonic in waveform.harmonics])[:, None]
+    anchors = np.array([waveform.reference_frequency(row) for row in intrinsic])[:, None, None]
+    anchors = anchors * half_m
+    ends = np.log([min(frequencies[0], anchors.min()), max(frequencies[-1], anchors.max())])
+    ladder = np.exp(np.arange(ends[0] - 0.03, ends[1] + 0.06, 0.06))
+    grid = np.union1d(frequencies, ladder)
+    both = np.concatenate([grid, grid * (1 + 1e-8)])
+    strain, nudged = np.split(np.array([waveform(row, both) for row in intrinsic]), 2, axis=-1)
+    turn = np.angle(nudged) - np.angle(strain)
+    slope = (turn - 2 * np.pi * np.round(turn / (2 * np.pi))) / (1e-8 * grid)
+
+    # The trapezium rule is good to a radian only once the leading order is taken out.
+    masses = chirp_mass(intrinsic[:, 0], intrinsic[:, 1])[:, None, None]
+    leading_slope = 2 * np.pi * time_to_merger(1.0, masses) * (grid / half_m) ** (-8 / 3)
+    rest = (slope - leading_slope) * grid
+    steps = (rest[..., 1:] + rest[..., :-1]) / 2 * np.diff(np.log(grid))
+    steps -= 0.6 * np.diff(leading_slope * grid)
+    phase = np.angle(strain)
+    phase[..., 1:] += 2 * np.pi * np.round((steps - np.diff(phase)) / (2 * np.pi)).cumsum(axis=-1)
+    at_anchor = np.take_along_axis(phase, np.searchsorted(grid, anchors), axis=-1)
+    phase -= 2 * np.pi * np.round(at_anchor / (2 * np.pi))
+
+    wanted = np.searchsorted(grid, frequencies)
+    return Chirps(np.abs(strain[..., wanted]), phase[..., wanted], slope[..., wanted] / -2 / np.pi)

@@ -1,0 +1,1 @@
+"""The catalogue, posterior files, summaries and plots."""

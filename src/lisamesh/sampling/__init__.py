@@ -1,0 +1,1 @@
+"""A population sampler over batched log densities, free of any physics."""
