@@ -1,0 +1,196 @@
+"""Fold the data and the noise into weights at a few dozen frequencies.
+
+With r = d - h₀ for a reference h₀, and δ = h - h₀,
+
+    ln L = ln L₀ + (r|δ) - (δ|δ)/2.
+
+Each harmonic of δ is a carrier, which holds the fast phase, times a piecewise polynomial in ln f.
+(r|δ) is then linear in the polynomial's values, and (δ|δ) is a quadratic form in them. For clean
+data that form is diagonal in frequency. Near an end or a gap it gains a correction of low rank.
+"""
+
+import numpy as np
+from scipy import fft
+from scipy.interpolate import CubicSpline
+
+from ..arrays import Array
+from ..meshfree.quadrature import ORDER, choose_panels
+from ..physics.frames import lisa_time
+from ..physics.parameters import Source
+from ..physics.response import LANES, Response, to_blocks
+from ..physics.waveforms import chirps
+from .exact import ExactLikelihood
+
+_FINE_POINTS = 1280
+_POSTERIOR_RADIUS = 8.0  # ‖δ‖ beyond which only the relative error matters
+_MOST_CORRECTIONS = 48
+
+
+def _real_blocks(values: Array) -> Array:
+    """Complex (harmonics, channels, frequencies) in the layout that the response writes."""
+    rows = np.stack([values.real, values.imag], axis=2)
+    return to_blocks(rows.reshape(len(values), 6, -1))
+
+
+class Compression:
+    """Weights that give ln L near `reference`.
+
+    `probes`, shape (n, 11), are sources from all over the posterior. The frequencies are chosen
+    so that each one's δ is held to `tolerance`, in units of SNR.
+    """
+
+    def __init__(
+        self, exact: ExactLikelihood, reference: Source, probes: Array, tolerance: float
+    ) -> None:
+        self.exact, self.reference = exact, reference
+        self._model, self._grid = exact.model, exact.grid
+        self._time = float(lisa_time(reference, exact.orbit))
+        sources = np.vstack([reference.batch, probes])
+        self._choose_frequencies(sources, tolerance)
+
+        self.response, ratios = self._ratios(sources, self.frequencies)
+        self._phase = chirps(self._model.waveform, sources[:1, :4], self.frequencies).phase
+        self._fold_data()
+        # Where the data are missing, the true weights fall below the Gauss weights.
+        self.power = np.einsum("shcf,f->hf", np.abs(ratios) ** 2, self._weights) / len(sources)
+        correction = self._correction(_shrunk(ratios[1:] - ratios[0], self._weights), tolerance)
+
+        pairs = list(zip(*np.tril_indices(len(self._gram), -1), strict=True))
+        diagonal = np.einsum("hhcf->hcf", self._gram).real
+        single = (
+            self.response.table,
+            _real_blocks(ratios[0]),
+            _real_blocks(self._linear),
+            _real_blocks(diagonal * (0.5 + 0.5j)),
+            np.reshape([_real_blocks(self._gram[p][None]) for p in pairs], (-1, 6 * LANES)),
+            *correction,
+            np.pad(self.power[:, 1:], ((0, 0), (0, 1))).ravel(),
+        )
+        self.arrays = (
+            np.append(self.response.origin, self.reference_log_likelihood),
+            self.response.angular,
+            *(np.ascontiguousarray(array, np.float32) for array in single),
+        )
+
+    @property
+    def correction_rank(self) -> int:
+        return len(self.arrays[-2])
+
+    def waves(self, intrinsic: Array) -> Array:
+        """Amplitude and phase [turns] against the carriers, shape (n, harmonics, 2, frequencies)."""
+        amplitude, phase, _ = chirps(self._model.waveform, intrinsic, self.frequencies)
+        turns = (phase - self._phase) / (2 * np.pi)
+        return np.stack([amplitude / self._envelope(self.frequencies), turns], axis=2)
+
+    def _envelope(self, frequencies: Array) -> Array:
+        return np.exp(self._log_envelope(np.log(frequencies)))
+
+    def _channel_scale(self, frequencies: Array) -> Array:
+        """Makes the three channels' carriers equally loud, so that they share Gauss points."""
+        spectra = self.exact.weighting.spectra(frequencies)
+        return np.sqrt(spectra / spectra[0]) / self.reference.luminosity_distance
+
+    def _choose_frequencies(self, sources: Array, tolerance: float) -> None:
+        model, weighting, grid = self._model, self.exact.weighting, self._grid
+        bands = np.array([model.band(row[:4], self._time, grid) for row in sources])
+        high = min(bands[:, 1].max(), 1.1 * weighting.high)
+        self._band = min(max(bands[0, 0], 0.3 * weighting.low), high / 4), high
+        fine = np.geomspace(*self._band, _FINE_POINTS)
+        x = np.log(fine)
+        amplitude, _, delays = chirps(model.waveform, sources[:, :4], fine)
+        # One source's amplitude could vanish where another's does not. Their mean square cannot.
+        envelope = np.sqrt(np.mean(amplitude**2, axis=0)) + 1e-12 * amplitude.max()
+        self._log_envelope = CubicSpline(x, np.log(envelope), axis=-1)
+        self._delays = CubicSpline(x, delays[0], axis=-1)
+
+        loudness = envelope * grid.switch(self._time + delays[0]) * np.abs(model.gain(fine, grid))
+        loudness = (loudness + 1e-12 * loudness.max()) / self.reference.luminosity_distance
+        total = np.linalg.norm(loudness, axis=0)
+        measure = 4 * total**2 * weighting(fine)[0] * fine * (x[1] - x[0])
+        ratios = self._ratios(sources, fine)[1] * (loudness / total)[:, None] * weighting.used
+        probes = _shrunk(ratios[1:] - ratios[0], measure).reshape(len(ratios) - 1, -1, len(x))
+        self._panels = choose_panels(x, measure, probes, tolerance, LANES // ORDER)
+        self.frequencies, self._weights = np.exp(self._panels.points), self._panels.weights
+
+    def _ratios(self, sources: Array, frequencies: Array) -> tuple[Response, Array]:
+        """Signals over carriers, shape (sources, harmonics, 3, frequencies); the reference first."""
+        waveform, detector = self._model.waveform, self._model.detector
+        delays, gain = self._delays(np.log(frequencies)), 1 / self._channel_scale(frequencies)
+        response = Response(detector, waveform, frequencies, self._time, delays, gain)
+        strain = np.array([waveform(row[:4], frequencies) for row in sources])
+        strain /= self._envelope(frequencies) * np.exp(1j * np.angle(strain[0]))
+        return response, response(sources) * strain[:, :, None]
+
+    def _fold_data(self) -> None:
+        exact, grid = self.exact, self._grid
+        self._bins = grid.bins(*self._band)
+        frequencies = grid.frequencies[self._bins]
+        x = np.log(frequencies)
+        self._basis = self._panels.on(x)
+        phase = np.angle(self._model.waveform(self.reference.intrinsic, frequencies))
+        carriers = np.exp(1j * (phase - 2 * np.pi * frequencies * (self._time - grid.start)))
+        carriers *= self._envelope(frequencies) * grid.switch(self._time + self._delays(x))
+        gain = self._model.gain(frequencies, grid) * self._channel_scale(frequencies)
+        self._carriers = carriers[:, None] * gain
+
+        template = exact.template(self.reference)
+        weighted = exact.inverse_covariance(template)
+        self.reference_snr = float(np.sqrt(np.einsum("ct,ct->", template, weighted)))
+        overlap = np.einsum("ct,ct->", template, exact.weighted_data)
+        self.reference_log_likelihood = float(overlap - self.reference_snr**2 / 2)
+        self._linear = self._against_basis(exact.weighted_data - weighted)
+        # A row of the Gram matrix sums to the overlap with the bare carrier.
+        sums = np.stack([self._through_noise(carrier) for carrier in self._carriers], axis=1)
+        self._gram = (sums + sums.conj().swapaxes(0, 1)) / 2
+
+    def _against_basis(self, weighted: Array) -> Array:
+        """w such that Σ_t weighted δ = Re Σ w* δ over harmonics, channels and points."""
+        grid = self._grid
+        spectra = fft.rfft(weighted, grid.period)[:, self._bins] * (2 / (grid.period * grid.step))
+        return self._basis.collect(self._carriers.conj() * spectra)
+
+    def _through_noise(self, spectra: Array) -> Array:
+        series = self._grid.to_series(spectra, self._bins)
+        return self._against_basis(self.exact.inverse_covariance(series))
+
+    def _gram_error(self, delta: Array) -> Array:
+        """(The true Gram matrix less its diagonal form) applied to δ."""
+        true = self._through_noise((self._basis.expand(delta) * self._carriers).sum(axis=0))
+        return true - np.einsum("hpcf,pcf->hcf", self._gram, delta)
+
+    def _correction(self, deltas: Array, tolerance: float) -> tuple[Array, Array]:
+        """Vectors u and strengths s such that (δ|δ)/2 gains Σ s (u·δ)²."""
+        shape, root = deltas.shape[1:], np.sqrt(self._weights)
+
+        def flat(values: Array) -> Array:
+            return np.ascontiguousarray(values).view(float).ravel()
+
+        def error(vector: Array) -> Array:
+            return flat(self._gram_error(vector.view(complex).reshape(shape) / root) / root)
+
+        probes = np.array([flat(delta * root) for delta in deltas])
+        left, sizes, directions = np.linalg.svd(probes, full_matrices=False)
+        reach = np.abs(left * sizes).max(axis=0)
+        images: list[Array] = []
+        if np.abs(probes @ error(sizes @ directions / np.sqrt(len(probes)))).max() > 2 * tolerance:
+            strength = 0.0
+            for direction, size in zip(directions[:_MOST_CORRECTIONS], reach, strict=False):
+                if len(images) > 8 and strength * size**2 < tolerance / 4:
+                    break
+                images.append(error(direction))
+                strength = max(strength, float(np.linalg.norm(images[-1])))
+        # With P the projector on those directions, C ≈ CP + PC - PCP errs only at second order.
+        known = directions[: len(images)]
+        half = known.T @ np.reshape(images, known.shape)
+        matrix = half + half.T - (half @ known.T) @ known
+        span = np.linalg.qr(np.vstack([known, *images]).T)[0]
+        values, vectors = np.linalg.eigh(span.T @ matrix @ span)
+        vectors = (span @ vectors).T
+        keep = np.abs(values) * np.max((probes @ vectors.T) ** 2, axis=0) > tolerance / 20
+        rows = [_real_blocks(v.copy().view(complex).reshape(shape) * root) for v in vectors[keep]]
+        return np.reshape(rows, (-1, 6 * LANES)), values[keep] / 2
+
+
+def _shrunk(deltas: Array, measure: Array) -> Array:
+    norms = np.sqrt(np.einsum("shcf,f->s", np.abs(deltas) ** 2, measure))
+    return deltas / np.maximum(norms / _POSTERIOR_RADIUS, 1)[:, None, None, None]

@@ -1,0 +1,58 @@
+"""The exact likelihood: the whole template, through N⁻¹, on the source's own stretch of data."""
+
+from functools import cached_property
+
+import numpy as np
+
+from ..arrays import Array
+from ..data.covariance import InverseCovariance, Weighting
+from ..data.record import TdiRecord
+from ..physics.frames import lisa_time
+from ..physics.parameters import Source, chirp_mass
+from ..physics.signal import Grid, SignalModel, ringdown_time
+from ..physics.waveforms import Waveform, time_to_merger
+from .base import Likelihood
+
+
+def stretch_of(record: TdiRecord, weighting: Weighting, source: Source) -> TdiRecord:
+    """The part of the record that holds all of this source's signal in the band."""
+    settling = weighting.filter_length(record.step) * record.step
+    in_band = time_to_merger(0.75 * weighting.low, chirp_mass(source.mass_1, source.mass_2))
+    time = np.clip(source.coalescence_time, record.start, record.end)
+    return record.between(time - in_band - settling, time + ringdown_time(source.intrinsic) + settling)
+
+
+class ExactLikelihood(Likelihood):
+    """Right for any source. `near` only sizes the buffer in which templates are made."""
+
+    def __init__(
+        self, stretch: TdiRecord, weighting: Weighting, waveform: Waveform, near: Source
+    ) -> None:
+        self.stretch, self.weighting = stretch, weighting
+        self.model = SignalModel(waveform, stretch.detector)
+        self.orbit = stretch.detector.orbit
+        time = lisa_time(near, self.orbit)
+        self.grid = Grid.for_source(stretch.start, stretch.step, stretch.size, near.intrinsic, time)
+        self.inverse_covariance = InverseCovariance(
+            weighting, stretch.step, stretch.size, stretch.missing
+        )
+
+    @cached_property
+    def weighted_data(self) -> Array:
+        """N⁻¹ d."""
+        return self.inverse_covariance(np.nan_to_num(self.stretch.channels))
+
+    def template(self, source: Source) -> Array:
+        return self.model.series(source, self.grid)
+
+    def overlaps(self, source: Source) -> tuple[float, float]:
+        """(d|h) and (h|h)."""
+        template = self.template(source)
+        return (
+            np.einsum("ct,ct->", template, self.weighted_data),
+            np.einsum("ct,ct->", template, self.inverse_covariance(template)),
+        )
+
+    def evaluate(self, sources: Array) -> Array:
+        overlaps = np.array([self.overlaps(Source(*row)) for row in sources]).reshape(-1, 2)
+        return overlaps[:, 0] - overlaps[:, 1] / 2

@@ -1,0 +1,132 @@
+"""The compiled likelihood of one source, and the loops that run it over a batch on a CPU."""
+
+import math
+
+import numpy as np
+
+from ..arrays import Array, compiled, inlined
+from ..meshfree.interpolant import interpolate
+from ..physics.response import LANES, polarisation_constants, respond, sky_constants, unpack
+from ..physics.trigonometry import ONE
+
+_WIDTH = 6 * LANES
+_PI = np.float32(np.pi)
+
+
+@inlined
+def _cross_terms(delta: Array, cross: Array, harmonics: int) -> float:
+    """Σ Re(δ_h* V_hp δ_p) over pairs of harmonics p < h."""
+    per_harmonic, row, total = len(delta) // harmonics, 0, np.float32(0)
+    for h in range(harmonics):
+        for p in range(h):
+            for block in range(per_harmonic):
+                one, two = h * per_harmonic + block, p * per_harmonic + block
+                for lane in range(LANES):
+                    for re in range(lane, _WIDTH, 2 * LANES):
+                        im = re + LANES
+                        real = delta[one, re] * delta[two, re] + delta[one, im] * delta[two, im]
+                        imag = delta[one, re] * delta[two, im] - delta[one, im] * delta[two, re]
+                        total += cross[row, re] * real - cross[row, im] * imag
+                row += 1
+    return total
+
+
+@inlined
+def _unresolved(turns: Array, power: Array) -> float:
+    """Estimated SNR² of what the frequencies miss, from the phase steps between them."""
+    total = np.float32(0)
+    for i in range(len(power) - 1):
+        half_step = _PI * (turns[i + 1] - turns[i])
+        square = half_step * half_step
+        square = square if square < ONE else ONE
+        square *= square
+        square *= square
+        total += power[i] * square * square
+    return total
+
+
+@inlined
+def score(source: Array, wave: Array, arrays: tuple, scratch: tuple) -> tuple[float, bool]:
+    """ln L from a source's amplitudes and phases, and whether the frequencies resolve it."""
+    origin, angular, table, reference, linear, diagonal, cross, vectors, strengths, power = arrays
+    constants, delta, turns = scratch
+    blocks = len(table)
+    per_harmonic = blocks // len(angular)
+    sky_constants(source, origin, constants)
+    for harmonic in range(len(angular)):
+        polarisation_constants(source, angular, harmonic, constants)
+        values = unpack(constants)
+        for j in range(per_harmonic):
+            block = max(harmonic * per_harmonic + j, 0)  # tells the compiler that it is not negative
+            for lane in range(LANES):
+                at = 2 * LANES * block + lane
+                phase = respond(values, table, block, lane, wave[at], wave[at + LANES], delta)
+                turns[LANES * block + lane] = phase
+
+    gain = loss = np.float32(0)
+    for block in range(blocks):
+        for i in range(_WIDTH):
+            change = delta[block, i] - reference[block, i]
+            delta[block, i] = change
+            gain += linear[block, i] * change
+            loss += diagonal[block, i] * change * change
+    loss += _cross_terms(delta, cross, len(angular))
+    for k in range(len(strengths)):
+        along = np.float32(0)
+        for block in range(blocks):
+            row = max(k * blocks + block, 0)
+            for i in range(_WIDTH):
+                along += vectors[row, i] * delta[block, i]
+        loss += strengths[k] * along * along
+
+    missed = _unresolved(turns, power)
+    resolved = math.sqrt(missed) + missed < 0.1 + 2e-3 * loss
+    return origin[4] + (gain - loss), resolved and 0 < source[4] < np.inf and loss < np.inf
+
+
+@inlined
+def score_meshfree(
+    source: Array, interpolant: tuple, arrays: tuple, features: Array, wave: Array, scratch: tuple
+) -> tuple[float, bool]:
+    """As `score`, with the wave interpolated. Outside the region, ln L is -inf and not trusted."""
+    mass_1, mass_2 = source[0], source[1]
+    log_chirp_mass = 0.2 * math.log((mass_1 * mass_2) ** 3 / (mass_1 + mass_2))
+    point = log_chirp_mass, math.log(mass_2 / mass_1), source[2], source[3]
+    if not interpolate(point, interpolant, features, wave):
+        return -np.inf, False
+    return score(source, wave, arrays, scratch)
+
+
+def scratch_shapes(arrays: tuple) -> tuple[int, tuple[int, int], int]:
+    """Shapes of the single-precision scratch arrays that `score` needs."""
+    blocks = len(arrays[2])
+    return 13, (blocks, _WIDTH), blocks * LANES
+
+
+def new_scratch(arrays: tuple) -> tuple[Array, ...]:
+    return tuple(np.empty(shape, np.float32) for shape in scratch_shapes(arrays))
+
+
+@compiled
+def sparse_batch(
+    sources: Array, waves: Array, arrays: tuple, scratch: tuple, values: Array, trusted: Array
+) -> None:
+    for i in range(len(sources)):
+        values[i], trusted[i] = score(sources[i], waves[i], arrays, scratch)
+
+
+@compiled
+def meshfree_batch(
+    sources: Array,
+    interpolant: tuple,
+    arrays: tuple,
+    features: Array,
+    wave: Array,
+    scratch: tuple,
+    values: Array,
+    trusted: Array,
+) -> None:
+    for i in range(len(sources)):
+        values[i], trusted[i] = score_meshfree(
+            sources[i], interpolant, arrays, features, wave, scratch
+        )

@@ -1,0 +1,83 @@
+"""The meshfree likelihood: the waveform is interpolated over masses and spins."""
+
+import numpy as np
+
+from ..arrays import Array
+from ..meshfree.interpolant import fit_interpolant
+from ..meshfree.region import Region, farthest_points
+from ..physics.frames import direction
+from ..physics.parameters import MASS_RANGE, SMALLEST_MASS_RATIO, Source, from_smooth, to_smooth
+from . import kernel
+from .compression import Compression
+from .exact import ExactLikelihood
+from .sparse import LocalLikelihood, SparseLikelihood, flat_waves
+
+# In the coordinates of `to_smooth`. Only the waveform limits the region; a prior does not.
+MODELLED_BOX = np.array(
+    [
+        [np.log(MASS_RANGE[0]), np.log(SMALLEST_MASS_RATIO), -0.999, -0.999],
+        [np.log(MASS_RANGE[1]), 0.0, 0.999, 0.999],
+    ]
+)
+_PROBES = 64
+
+
+def choose_probes(guide: Array) -> Array:
+    """A few of these sources that span them all: the extremes, the rare sky modes, the bulk."""
+    source = Source(*guide.T)
+    sky = direction(source.ecliptic_longitude, source.ecliptic_latitude).T
+    spread = Region.around(to_smooth(guide[:, :4]), MODELLED_BOX, 1).whiten(to_smooth(guide[:, :4]))
+    extremes = farthest_points(np.hstack([spread, sky, np.cos(source.iota)[:, None]]), _PROBES - 16)
+    return np.vstack([guide[extremes], guide[:: max(1, len(guide) // 16)][:16]])
+
+
+class MeshfreeLikelihood(LocalLikelihood):
+    """Accurate to `tolerance`, in units of SNR, where the `guide` sources are.
+
+    Its region is `margin` times as large as they need. The same arguments give the same values.
+    """
+
+    def __init__(
+        self, compression: Compression, guide: Array, tolerance: float, margin: float
+    ) -> None:
+        self.compression, self.fallback = compression, SparseLikelihood(compression)
+        self.orbit = compression.exact.orbit
+        points = np.unique(to_smooth(guide[:, :4]), axis=0)
+        box = np.array([np.minimum(MODELLED_BOX[0], points.min(0)), np.maximum(MODELLED_BOX[1], points.max(0))])
+        region, rng = Region.around(points, box, margin), np.random.default_rng(0)
+        if len(points) < 200:  # as when masses and spins are fixed
+            points = np.vstack([points, Region.around(points, box, 1).draw(200, rng)])
+        snr = np.sqrt(compression.power + 1e-12 * compression.power.max())
+        self.interpolant = fit_interpolant(
+            lambda smooth: flat_waves(compression.waves(from_smooth(smooth))),
+            region,
+            points,
+            flat_waves(np.stack([snr, 2 * np.pi * snr], axis=1)[None])[0],
+            tolerance,
+            rng,
+        )
+        self.interpolant_arrays = self.interpolant.arrays()
+
+    @classmethod
+    def build(
+        cls, exact: ExactLikelihood, reference: Source, guide: Array, tolerance: float, margin: float
+    ) -> "MeshfreeLikelihood":
+        compression = Compression(exact, reference, choose_probes(guide), tolerance)
+        return cls(compression, guide, tolerance, margin)
+
+    def radius(self, sources: Array) -> Array:
+        """How far out in the region each source is: 0 at its centre and 1 at its edge."""
+        return self.interpolant.region.radius(to_smooth(sources[:, :4]))
+
+    def scratch_sizes(self) -> tuple[int, int]:
+        """Lengths of the kernel's `features` and `wave`."""
+        return self.interpolant.coefficients.shape[1] + 4, self.interpolant.basis.shape[1]
+
+    def attempt(self, sources: Array) -> tuple[Array, Array]:
+        arrays, (features, wave) = self.compression.arrays, self.scratch_sizes()
+        values, trusted = np.empty(len(sources)), np.empty(len(sources), bool)
+        kernel.meshfree_batch(
+            np.ascontiguousarray(sources), self.interpolant_arrays, arrays, np.empty(features),
+            np.empty(wave, np.float32), kernel.new_scratch(arrays), values, trusted,
+        )  # fmt: skip
+        return values, trusted

@@ -1,0 +1,103 @@
+"""Piecewise polynomials on panels, held at the Gauss points of a measure.
+
+At those points the Lagrange basis is orthogonal under the measure, so that the squared norm of
+a piecewise polynomial is a weighted sum of squares.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.polynomial.chebyshev import chebvander
+
+from ..arrays import Array
+
+ORDER = 8  # points on each panel
+_FEWEST_GRID_POINTS = 2 * ORDER
+
+
+def _scaled(x: Array, low: float, high: float) -> Array:
+    return (2 * x - low - high) / (high - low)
+
+
+@dataclass(frozen=True)
+class Panels:
+    edges: Array
+    points: Array  # ORDER for each panel, increasing
+    weights: Array  # of the measure, at the points
+
+    def _lagrange(self, x: Array) -> Iterator[tuple[slice, slice, Array]]:
+        cuts = [0, *np.searchsorted(x, self.edges[1:-1]), len(x)]
+        for panel, ends in enumerate(zip(self.edges[:-1], self.edges[1:], strict=True)):
+            inside, own = slice(*cuts[panel : panel + 2]), slice(panel * ORDER, (panel + 1) * ORDER)
+            inverse = np.linalg.inv(chebvander(_scaled(self.points[own], *ends), ORDER - 1))
+            yield inside, own, chebvander(_scaled(x[inside], *ends), ORDER - 1) @ inverse
+
+    def on(self, x: Array) -> "Basis":
+        """The Lagrange basis at increasing x."""
+        return Basis(list(self._lagrange(x)))
+
+
+@dataclass(frozen=True)
+class Basis:
+    pieces: list[tuple[slice, slice, Array]]
+
+    def expand(self, values: Array) -> Array:
+        """From values at the panels' points (last axis) to values at x."""
+        return np.concatenate([values[..., own] @ basis.T for _, own, basis in self.pieces], -1)
+
+    def collect(self, values: Array) -> Array:
+        """Σ_x values(x) ℓ_j(x) for each point j: the transpose of `expand`."""
+        return np.concatenate([values[..., inside] @ basis for inside, _, basis in self.pieces], -1)
+
+
+class _Panel(NamedTuple):
+    first: int
+    last: int
+    squared_errors: Array
+    points: Array
+    weights: Array
+
+
+def choose_panels(
+    x: Array, measure: Array, probes: Array, tolerance: float, multiple: int = 1, most: int = 64
+) -> Panels:
+    """Split panels until they hold each probe to `tolerance`, in the norm Σ measure |error|².
+
+    `probes` has shape (probes, components, x). The number of panels is a multiple of `multiple`.
+    """
+    rows = np.concatenate([probes.real, probes.imag], axis=1)
+
+    def panel(first: int, last: int) -> _Panel:
+        own = measure[first:last]
+        root = np.sqrt(own + 1e-10 * own.max() + 1e-20 * measure.max())
+        polynomials = chebvander(_scaled(x[first:last], x[first], x[last - 1]), ORDER - 1)
+        basis = np.linalg.qr(polynomials * root[:, None])[0]
+        weighted = rows[..., first:last].reshape(-1, last - first) * root
+        errors = (weighted - weighted @ basis @ basis.T).reshape(len(rows), -1)
+        points, vectors = np.linalg.eigh(basis.T @ (x[first:last, None] * basis))
+        squares = np.einsum("pi,pi->p", errors, errors)
+        return _Panel(first, last, squares, points, (root @ root) * vectors[0] ** 2)
+
+    def halves(whole: _Panel) -> tuple[_Panel, _Panel]:
+        room = whole.first + _FEWEST_GRID_POINTS, whole.last - _FEWEST_GRID_POINTS
+        cuts = np.unique(np.linspace(*room, 11).astype(int)[1:-1])
+        pairs = [(panel(whole.first, cut), panel(cut, whole.last)) for cut in cuts]
+        # The cube root favours even shares, which later splits then reduce fastest.
+        return min(pairs, key=lambda pair: sum(np.cbrt(p.squared_errors.sum()) for p in pair))
+
+    panels = [panel(0, len(x))]
+    while len(panels) % multiple or (
+        len(panels) < most and np.max(sum(p.squared_errors for p in panels)) > tolerance**2
+    ):
+        wide = [p for p in panels if p.last - p.first >= 2 * _FEWEST_GRID_POINTS]
+        worst = max(wide, key=lambda p: p.squared_errors.sum())
+        panels = [p for p in panels if p is not worst] + list(halves(worst))
+    panels.sort(key=lambda p: p.first)
+    inner = [(x[p.first - 1] + x[p.first]) / 2 for p in panels[1:]]
+    return Panels(
+        np.array([x[0], *inner, x[-1]]),
+        np.concatenate([p.points for p in panels]),
+        np.concatenate([p.weights for p in panels]),
+    )
