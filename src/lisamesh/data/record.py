@@ -32,6 +32,6 @@ class TdiRecord:
 
     def between(self, start: float, end: float) -> "TdiRecord":
         """The samples from `start` to `end`, as far as there are any."""
-        first, last = np.clip((np.array([start, end]) - self.start) // self.step, 0, self.size)
+        first, last = np.clip((np.array([start, end]) - self.start) / self.step, 0, self.size)
         channels = self.channels[:, int(first) : int(last)]
         return replace(self, channels=channels, start=self.start + int(first) * self.step)

@@ -1,0 +1,40 @@
+"""Convergence measures for many short, independent chains."""
+
+import numpy as np
+
+from ..arrays import Array
+
+
+def _varying(chains: Array) -> Array:
+    return chains[..., chains.std(axis=(0, 1)) > 1e-12]
+
+
+def effective_samples(chains: Array) -> float:
+    """The least, over observables, of the effective sample size; shape (steps, walkers, n).
+
+    It comes from the scatter of the walkers' means, so one that is stuck in a mode counts once.
+    """
+    chains = _varying(chains)
+    steps, walkers, _ = chains.shape
+    ratios = chains.var(axis=(0, 1)) / chains.mean(axis=0).var(axis=0, ddof=1)
+    return float(walkers * np.min(ratios, initial=steps))
+
+
+def drift(chains: Array) -> float:
+    """The largest change of an observable between the chains' halves, in standard errors."""
+    early, late = (half.mean(axis=0) for half in np.array_split(_varying(chains), 2))
+    change = late - early
+    errors = change.std(axis=0) / np.sqrt(len(change)) + 1e-300
+    return float(np.max(np.abs(change.mean(axis=0)) / errors, initial=0))
+
+
+def weight_efficiency(log_weights: Array) -> float:
+    """Kish's effective sample size of importance weights, over their number."""
+    weights = np.exp(log_weights - log_weights.max())
+    return float(weights.mean() ** 2 / np.mean(weights**2))
+
+
+def resample(log_weights: Array, count: int, rng: np.random.Generator) -> Array:
+    """Indices drawn by systematic resampling."""
+    cumulative = np.cumsum(np.exp(log_weights - log_weights.max()))
+    return np.searchsorted(cumulative, (np.arange(count) + rng.random()) / count * cumulative[-1])

@@ -1,0 +1,105 @@
+"""A mixture of heavy-tailed ellipsoids, fitted to points by expectation maximisation."""
+
+import numpy as np
+from scipy.special import gammaln
+
+from ..arrays import Array
+from ..meshfree.polynomials import monomials
+
+_ITERATIONS = 14
+_POINTS_PER_PARAMETER = 2.5
+
+
+def _normalised(log_values: Array) -> tuple[Array, Array]:
+    """Shares along the first axis, and the log of their total."""
+    top = log_values.max(axis=0)
+    values = np.exp((log_values - top).astype(np.float32))
+    total = values.sum(axis=0)
+    return values / total, top + np.log(total)
+
+
+def _seeded_labels(points: Array, count: int, rng: np.random.Generator) -> Array:
+    """Nearest of `count` centres drawn as in k-means++, which favours small, distant clusters."""
+    nearest, labels = np.full(len(points), 1e30), np.zeros(len(points), int)
+    norms = np.einsum("ij,ij->i", points, points)
+    for label in range(count):
+        centre = np.searchsorted(np.cumsum(nearest), rng.random() * nearest.sum())
+        centre = min(centre, len(points) - 1)
+        squares = np.maximum(norms + norms[centre] - 2 * points @ points[centre], 0)
+        labels[squares < nearest] = label
+        nearest = np.minimum(nearest, squares)
+    return labels
+
+
+class Mixture:
+    """Student-t components with the weights, means and covariances of a Gaussian mixture fit."""
+
+    def __init__(self, points: Array, most: int, rng: np.random.Generator) -> None:
+        self.dimensions = size = points.shape[1]
+        self._freedom = 2.0 * size + 6
+        self._centre, self._scale = points.mean(axis=0), points.std(axis=0) + 1e-300
+        scaled = (points - self._centre) / self._scale
+        features = monomials(scaled, 2).T
+        count = int(np.clip(len(points) / (_POINTS_PER_PARAMETER * len(features)), 1, most))
+        shares = np.eye(count)[:, _seeded_labels(scaled, count, rng)]
+        for _ in range(_ITERATIONS if count > 1 else 1):
+            self._maximise(shares @ features.T)
+            shares = _normalised(self._log_heights - self._forms @ features / 2)[0]
+        self.labels = shares.argmax(axis=0)
+
+    def _maximise(self, moments: Array) -> None:
+        size = self.dimensions
+        moments = moments[moments[:, 0] >= min(size + 2, moments[:, 0].max())]
+        counts, upper = moments[:, 0], np.triu_indices(size)
+        means = moments[:, 1 : size + 1] / counts[:, None]
+        covariances = np.empty((len(counts), size, size))
+        covariances[:, *upper] = covariances[:, *upper[::-1]] = moments[:, size + 1 :]
+        covariances = covariances / counts[:, None, None] - means[:, :, None] * means[:, None]
+        # A thin or thinly populated component borrows a little from the typical one.
+        typical = np.einsum("k,kij->ij", counts / counts.sum(), covariances)
+        covariances += typical * (size / counts[:, None, None] + 1e-3) / 2 + 1e-11 * np.eye(size)
+        self._weights, self._means = counts / counts.sum(), means
+        self._factors = np.linalg.cholesky(covariances)
+        precisions = np.linalg.inv(covariances)
+        pulls = np.einsum("kij,kj->ki", precisions, means)
+        quadratic = (precisions * (2 - np.eye(size)))[:, *upper]
+        self._forms = np.column_stack([(pulls * means).sum(axis=1), -2 * pulls, quadratic])
+        volumes = np.log(np.einsum("kii->ki", self._factors)).sum(axis=1)
+        self._log_heights = (np.log(self._weights) - volumes)[:, None]
+
+    def _assess(self, points: Array) -> tuple[Array, Array, Array]:
+        """Squared distance to each component, each component's share, and the log density."""
+        nu, size = self._freedom, self.dimensions
+        features = monomials((points - self._centre) / self._scale, 2).T
+        squares = np.maximum(self._forms @ features, 0)
+        tails = np.log((1 + squares / nu).astype(np.float32))
+        shares, total = _normalised(self._log_heights - (nu + size) / 2 * tails)
+        constant = gammaln((nu + size) / 2) - gammaln(nu / 2) - size / 2 * np.log(nu * np.pi)
+        return squares, shares, total + constant - np.log(self._scale).sum()
+
+    def log_density(self, points: Array) -> Array:
+        return self._assess(points)[2]
+
+    def _scatter(self, components: Array, precision: Array, rng: np.random.Generator) -> Array:
+        normal = rng.standard_normal((len(components), self.dimensions))
+        offsets = np.einsum("nij,nj->ni", self._factors[components], normal)
+        return offsets * self._scale / np.sqrt(precision)[:, None]
+
+    def draw(self, count: int, rng: np.random.Generator) -> Array:
+        components = rng.choice(len(self._weights), count, p=self._weights)
+        precision = rng.chisquare(self._freedom, count) / self._freedom
+        means = self._centre + self._scale * self._means[components]
+        return means + self._scatter(components, precision, rng)
+
+    def step(self, points: Array, size: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        """A Crank-Nicolson step within a component; it is reversible under the mixture.
+
+        `size` is from 0 to 1. Also returns the log density at the old points.
+        """
+        squares, shares, log_density = self._assess(points)
+        components = (shares.cumsum(axis=0)[:-1] < rng.random(len(points))).sum(axis=0)
+        precision = rng.chisquare(self._freedom + self.dimensions, len(points))
+        precision /= self._freedom + squares[components, np.arange(len(points))]
+        means = self._centre + self._scale * self._means[components]
+        kept = np.sqrt(1 - size**2) * (points - means)
+        return means + kept + size * self._scatter(components, precision, rng), log_density

@@ -1,0 +1,95 @@
+"""Metropolis-Hastings proposals. Each is fixed once made, so walkers are independent chains."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from ..arrays import Array
+from .charts import FittedChart
+from .mixture import Mixture
+from .target import Population, Target
+
+
+class Move(Protocol):
+    def __call__(self, points: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Proposed points, and ln of the reverse proposal density over the forward one."""
+
+
+@dataclass
+class _BlockMove:
+    chart: FittedChart
+    block: Array
+    mixture: Mixture
+
+    def __call__(self, points: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        y, log_jacobian = self.chart.forward(points)
+        y[:, self.block], log_ratio = self._propose(y[:, self.block], rng)
+        proposed, new_log_jacobian = self.chart.inverse(y)
+        return proposed, log_ratio + log_jacobian - new_log_jacobian
+
+    def _propose(self, y: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        raise NotImplementedError
+
+
+class Redraw(_BlockMove):
+    """An independent draw from the mixture. It crosses between modes."""
+
+    def _propose(self, y: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        proposed = self.mixture.draw(len(y), rng)
+        return proposed, self.mixture.log_density(y) - self.mixture.log_density(proposed)
+
+
+class Drift(_BlockMove):
+    """A step of random size in the shape of the nearest component."""
+
+    def _propose(self, y: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        proposed, log_density = self.mixture.step(y, rng.uniform(0.15, 0.9, (len(y), 1)), rng)
+        return proposed, log_density - self.mixture.log_density(proposed)
+
+
+class Difference(_BlockMove):
+    """Differential evolution, between archived points of one component. It explores the tails."""
+
+    def __init__(self, chart: FittedChart, block: Array, mixture: Mixture) -> None:
+        super().__init__(chart, block, mixture)
+        order = np.argsort(mixture.labels, kind="stable")
+        self._archive, labels = chart.archive[order][:, block], mixture.labels[order]
+        self._first = np.searchsorted(labels, labels)
+        self._last = np.searchsorted(labels, labels, side="right")
+
+    def _propose(self, y: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        one = rng.integers(len(self._archive), size=len(y))
+        other = rng.integers(self._first[one], self._last[one])
+        size = np.exp(rng.uniform(-1.5, 0.7, (len(y), 1))) * 1.7 / np.sqrt(len(self.block))
+        proposed = y + size * (self._archive[one] - self._archive[other])
+        periods = self.chart.chart.periods[self.block]
+        proposed[:, periods > 0] %= periods[periods > 0]
+        return proposed, np.zeros(len(y))
+
+
+@dataclass
+class Mirror:
+    """A jump by one of the target's near symmetries."""
+
+    target: Target
+
+    def __call__(self, points: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        return self.target.mirror(points, rng), np.zeros(len(points))
+
+
+def metropolis(
+    target: Target, population: Population, move: Move, beta: float, rng: np.random.Generator
+) -> Population:
+    """One step of every walker, under prior × likelihood^beta."""
+    with np.errstate(all="ignore"):  # a proposal may leave the chart; NaN is then rejected
+        points, log_ratio = move(population.points, rng)
+        proposed = target.evaluate(points)
+        log_ratio += proposed.log_prior - population.log_prior
+        log_ratio += beta * (proposed.log_likelihood - population.log_likelihood)
+    accepted = log_ratio > -rng.standard_exponential(len(points))
+    return Population(
+        np.where(accepted[:, None], proposed.points, population.points),
+        np.where(accepted, proposed.log_prior, population.log_prior),
+        np.where(accepted, proposed.log_likelihood, population.log_likelihood),
+    )

@@ -1,0 +1,152 @@
+"""A population of Markov chains whose moves are fitted to the population, then frozen."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Array
+from ..errors import CheckError
+from .charts import FittedChart
+from .diagnostics import drift, effective_samples, resample, weight_efficiency
+from .evidence import Evidence, bridge_evidence
+from .mixture import Mixture
+from .moves import Difference, Drift, Mirror, Move, Redraw, metropolis
+from .target import Population, Target
+
+WALKERS = 1024
+_MOVES_PER_SWEEP = 10
+_FEWEST_PER_WALKER = 4  # effective samples; with fewer, a stuck walker would not show
+_DRIFT_LIMIT = 4.0
+_ROUNDS = 7
+
+
+@dataclass(frozen=True)
+class Samples:
+    population: Population  # equally weighted
+    effective: float
+    evidence: Evidence
+
+
+def _observed(target: Target, population: Population) -> Array:
+    return np.column_stack([target.observables(population.points), population.log_likelihood])
+
+
+class Sweep:
+    """A fixed list of moves, chosen by trying each on the population."""
+
+    def __init__(
+        self, target: Target, archive: Array, components: int, rng: np.random.Generator
+    ) -> None:
+        self.target, self.rng = target, rng
+        self.moves: list[Move] = [Mirror(target)]
+        self._whole: list[Redraw] = []
+        self._exploring: list[Move] = []
+        for chart in (FittedChart(chart, archive) for chart in target.charts):
+            for block in (np.arange(archive.shape[1]), *chart.chart.blocks):
+                parts = chart, block, Mixture(chart.archive[:, block], components, rng)
+                redraw, difference = Redraw(*parts), Difference(*parts)
+                self.moves += [redraw, Drift(*parts), difference]
+                if len(block) == archive.shape[1]:
+                    self._whole.append(redraw)
+                    self._exploring.append(difference)
+        self.best_redraw = self._whole[0]
+
+    def tune(self, population: Population, beta: float) -> Population:
+        """Try every move once, and keep a mix that speeds up the slowest observables."""
+        before = _observed(self.target, population)
+        variances, rates = before.var(axis=0), {}
+        for move in self.moves:
+            population = metropolis(self.target, population, move, beta, self.rng)
+            after = _observed(self.target, population)
+            rates[id(move)] = np.mean((after - before) ** 2, axis=0) / (2 * variances + 1e-300)
+            before = after
+
+        def remaining(moves: list[Move]) -> float:
+            """Roughly the sum of squared autocorrelation times."""
+            progress = sum(-np.log1p(-np.minimum(rates[id(move)], 0.9)) for move in moves)
+            return float(np.sum((progress + 1e-3)[variances > 1e-24] ** -2.0))
+
+        self.best_redraw = min(self._whole, key=lambda move: remaining([move]))
+        # Jump distances miss rare modes and far tails, so these moves always have a place.
+        chosen = [self.moves[0], self.best_redraw, *self._exploring]
+        while len(chosen) < _MOVES_PER_SWEEP:
+            chosen.append(min(self.moves, key=lambda move: remaining([*chosen, move])))
+        self.moves = [chosen[i] for i in self.rng.permutation(len(chosen))]
+        return population
+
+    def __call__(self, population: Population, beta: float, count: int) -> list[Population]:
+        """The population after each of `count` sweeps."""
+        history = []
+        for _ in range(count):
+            for move in self.moves:
+                population = metropolis(self.target, population, move, beta, self.rng)
+            history.append(population)
+        return history
+
+
+def explore(
+    target: Target, history: list[Population], beta: float, rng: np.random.Generator
+) -> list[Population]:
+    """Fit moves to a history and run on from its last population; returns the new history."""
+    sweep = Sweep(target, Population.join(history).points, 12, rng)
+    population = sweep.tune(history[-1], beta)
+    return [population, *sweep(population, beta, 3)]
+
+
+def cool(
+    history: list[Population], beta: float, walkers: int, rng: np.random.Generator
+) -> tuple[list[Population], float]:
+    """Raise beta towards 1 as far as keeps 40% of the effective walkers, and resample."""
+    pool = Population.join(history)
+    colder = 1.0
+    while weight_efficiency((colder - beta) * pool.log_likelihood) < 0.4:
+        colder = beta + 0.9 * (colder - beta)
+    rows = rng.permutation(resample((colder - beta) * pool.log_likelihood, len(pool.points), rng))
+    return [pool.take(rows[walkers:]), pool.take(rows[:walkers])], colder
+
+
+def sample(
+    target: Target,
+    history: list[Population],
+    wanted: int,
+    rng: np.random.Generator,
+    progress: Callable[[float], None] = lambda share: None,
+) -> Samples:
+    """Run until there are `wanted` effective samples, none from before the chains settled."""
+    population = history[-1]
+    walkers = len(population.points)
+    wanted = max(wanted, _FEWEST_PER_WALKER * walkers)
+    for attempt in range(_ROUNDS):
+        archive = rng.permutation(Population.join(history).points)[: 8000 * (1 + attempt // 2)]
+        sweep = Sweep(target, archive, 16 + 8 * attempt, rng)
+        population = sweep.tune(population, 1.0)
+        # A round ends early when better-fitted moves would probably finish sooner.
+        patience = 12 * 2**attempt if attempt < _ROUNDS - 1 else 2000
+        history, observed, stride, settled = [], [], 1, True
+        while True:
+            for _ in range(max(6 - len(history), len(history) // 6)):
+                population = sweep(population, 1.0, stride)[-1]
+                history.append(population)
+                observed.append(_observed(target, population))
+            chains = np.array(observed)
+            effective = effective_samples(chains)
+            progress(min(effective / wanted, 1.0))
+            settled = drift(chains) < _DRIFT_LIMIT
+            sweeps_each = len(history) * stride * walkers / effective
+            too_slow = sweeps_each * _FEWEST_PER_WALKER > patience
+            if not settled or too_slow or effective >= wanted:
+                break
+            if len(history) >= 24 and len(history) * walkers > 4 * effective:
+                keep = slice((len(history) + 1) % 2, None, 2)
+                history, observed, stride = history[keep], observed[keep], 2 * stride
+        if settled and effective >= wanted:
+            kept = Population.join(history)
+            bridge = kept.take(slice(None, None, max(1, len(kept.points) // 10000)))
+            evidence = bridge_evidence(target, sweep.best_redraw, bridge, effective, rng)
+            return Samples(kept, effective, evidence)
+        history = history[len(history) // 3 :]
+    raise CheckError(
+        f"The chains did not converge: {effective:.0f} effective samples of {wanted}. "
+        "Try another --seed, or narrow the priors."
+    )

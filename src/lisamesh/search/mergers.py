@@ -1,0 +1,98 @@
+"""The search as a whole: filter, refine the loudest trigger, subtract it, and go again."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from ..arrays import Array
+from ..data.covariance import Weighting
+from ..data.record import TdiRecord
+from ..errors import CheckError
+from ..physics.constants import HOUR
+from ..physics.parameters import Source, to_smooth
+from ..physics.signal import Grid, SignalModel, ringdown_time
+from ..physics.waveforms import Waveform
+from .bank import place_templates
+from .matched_filter import find_triggers
+from .refine import Candidate, refine
+from .whitened import WhitenedData
+
+# In the coordinates of `to_smooth`: what the search may fit, whatever the prior.
+SEARCH_BOX = np.array([[np.log(1e3), np.log(0.02), -0.99, -0.99], [np.log(5e8), 0.0, 0.99, 0.99]])
+_STARTS = 6
+_TRIGGER_SHARE = 0.8  # of the SNR threshold; the bank loses the rest
+_MOST_TRIGGERS = 100
+
+
+def signal_in(record: TdiRecord, waveform: Waveform, source: Source) -> Array:
+    """A source's A, E and T at the record's times."""
+    time = source.coalescence_time
+    grid = Grid.for_source(record.start, record.step, record.size, source.intrinsic, time)
+    return SignalModel(waveform, record.detector).series(source, grid)
+
+
+def _near(times: Array, time: float, intrinsic: Array) -> Array:
+    return np.abs(times - time) < ringdown_time(intrinsic) + HOUR
+
+
+class Search:
+    """`residual` is the record less every source that has been found."""
+
+    def __init__(
+        self, record: TdiRecord, weighting: Weighting, waveform: Waveform, masses: tuple[float, float]
+    ) -> None:
+        self.residual, self.weighting, self.waveform = record, weighting, waveform
+        self.bank = place_templates(waveform, weighting, *masses)
+
+    def whitened(self, start: float = -np.inf, end: float = np.inf) -> WhitenedData:
+        margin = 5 * self.weighting.filter_length(self.residual.step) * self.residual.step
+        span = self.residual.between(start - margin, end + margin)
+        return WhitenedData(span, self.weighting, self.waveform)
+
+    def subtract(self, source: Source, sign: float = 1.0) -> None:
+        signal = signal_in(self.residual, self.waveform, source)
+        self.residual = replace(self.residual, channels=self.residual.channels - sign * signal)
+
+    def loudest_left(self, source: Source) -> float:
+        """The highest SNR that the bank finds in the residual, about this source's merger."""
+        reach, record = ringdown_time(source.intrinsic) + HOUR, self.residual
+        span = np.clip(source.coalescence_time + np.array([-reach, reach]), record.start, record.end)
+        triggers = find_triggers(self.whitened(*span), self.bank, *span, 0.0)  # type: ignore[call-arg]
+        return float(triggers["snr"].max(initial=0))
+
+    def run(self, threshold: float, found: Callable[[Candidate], None]) -> list[Candidate]:
+        """Every merger above this SNR, loudest first."""
+        data, templates = self.whitened(), self.bank[0]
+        span = self.residual.start, self.residual.end
+        triggers = find_triggers(data, self.bank, *span, _TRIGGER_SHARE * threshold)
+        candidates: list[Candidate] = []
+        tried: list[tuple[float, Array]] = []
+        while len(triggers):
+            if len(tried) == _MOST_TRIGGERS:
+                raise CheckError(
+                    f"The search met over {_MOST_TRIGGERS} separate signals, so the data probably "
+                    "hold glitches or lines. Raise search.snr_threshold, or use `lisamesh infer`."
+                )
+            triggers = np.sort(triggers, order="snr")[::-1]
+            loudest = triggers[0]["time"], templates[triggers[0]["template"]]
+            best = triggers[_near(triggers["time"], *loudest)][:_STARTS]
+            starts = np.column_stack([to_smooth(templates[best["template"]]), best["time"]])
+            candidate = refine(data, starts, SEARCH_BOX)
+            known = any(_near(candidate.time, c.time, c.best.intrinsic) for c in candidates)
+            if candidate.snr >= threshold and not known:
+                candidates.append(candidate)
+                found(candidate)
+                self.subtract(candidate.best)
+                # A subtraction changes the triggers only where there were some.
+                span = triggers["time"].min() - HOUR, triggers["time"].max() + HOUR
+                triggers = find_triggers(
+                    self.whitened(*span), self.bank, *span, _TRIGGER_SHARE * threshold
+                )
+                loudest = candidate.time, candidate.best.intrinsic
+            tried.append(loudest)
+            for time, intrinsic in tried:
+                triggers = triggers[~_near(triggers["time"], time, intrinsic)]
+            if len(triggers) and candidates and candidates[-1] is candidate:
+                data = self.whitened()
+        return candidates
