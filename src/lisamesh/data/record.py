@@ -7,6 +7,9 @@ import numpy as np
 from ..arrays import Array
 from ..physics.detector import Detector
 from ..physics.noise import Noise
+from ..physics.parameters import Source
+from ..physics.signal import Grid, SignalModel
+from ..physics.waveforms import Waveform
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,12 @@ class TdiRecord:
     @property
     def missing(self) -> Array:
         return np.flatnonzero(np.isnan(self.channels[0]))
+
+    def signal_of(self, source: Source, waveform: Waveform) -> Array:
+        """A source's A, E and T at the record's times."""
+        time = source.coalescence_time
+        grid = Grid.for_source(self.start, self.step, self.size, source.intrinsic, time)
+        return SignalModel(waveform, self.detector).series(source, grid)
 
     def between(self, start: float, end: float) -> "TdiRecord":
         """The samples from `start` to `end`, as far as there are any."""

@@ -47,6 +47,7 @@ class Compression:
         self._time = float(lisa_time(reference, exact.orbit))
         sources = np.vstack([reference.batch, probes])
         self._choose_frequencies(sources, tolerance)
+        self.probes, self.tolerance = probes, tolerance
 
         self.response, ratios = self._ratios(sources, self.frequencies)
         self._phase = chirps(self._model.waveform, sources[:1, :4], self.frequencies).phase
@@ -107,10 +108,23 @@ class Compression:
         loudness = (loudness + 1e-12 * loudness.max()) / self.reference.luminosity_distance
         total = np.linalg.norm(loudness, axis=0)
         measure = 4 * total**2 * weighting(fine)[0] * fine * (x[1] - x[0])
-        ratios = self._ratios(sources, fine)[1] * (loudness / total)[:, None] * weighting.used
-        probes = _shrunk(ratios[1:] - ratios[0], measure).reshape(len(ratios) - 1, -1, len(x))
+        self._fine, self._measure = fine, measure
+        self._shares = (loudness / total)[:, None] * weighting.used
+        probes = _shrunk(self._differences(sources[1:], fine) * self._shares, measure)
+        probes = probes.reshape(len(probes), -1, len(x))
         self._panels = choose_panels(x, measure, probes, tolerance, LANES // ORDER)
         self.frequencies, self._weights = np.exp(self._panels.points), self._panels.weights
+
+    def representation_errors(self, sources: Array) -> Array:
+        """The SNR of the part of each source's δ that the frequencies miss."""
+        true = self._differences(sources, self._fine)
+        held = self._panels.on(np.log(self._fine)).expand(self._differences(sources, self.frequencies))
+        errors, sizes = (_norms(part * self._shares, self._measure) for part in (held - true, true))
+        return errors / np.maximum(sizes / _POSTERIOR_RADIUS, 1)
+
+    def _differences(self, sources: Array, frequencies: Array) -> Array:
+        ratios = self._ratios(np.vstack([self.reference.batch, sources]), frequencies)[1]
+        return ratios[1:] - ratios[0]
 
     def _ratios(self, sources: Array, frequencies: Array) -> tuple[Response, Array]:
         """Signals over carriers, shape (sources, harmonics, 3, frequencies); the reference first."""
@@ -191,6 +205,9 @@ class Compression:
         return np.reshape(rows, (-1, 6 * LANES)), values[keep] / 2
 
 
+def _norms(deltas: Array, measure: Array) -> Array:
+    return np.sqrt(np.einsum("shcf,f->s", np.abs(deltas) ** 2, measure))
+
+
 def _shrunk(deltas: Array, measure: Array) -> Array:
-    norms = np.sqrt(np.einsum("shcf,f->s", np.abs(deltas) ** 2, measure))
-    return deltas / np.maximum(norms / _POSTERIOR_RADIUS, 1)[:, None, None, None]
+    return deltas / np.maximum(_norms(deltas, measure) / _POSTERIOR_RADIUS, 1)[:, None, None, None]

@@ -32,7 +32,8 @@ class Spectrum(NamedTuple):
 
     def above(self, frequency: float) -> "Spectrum":
         first = min(np.searchsorted(self.frequencies, frequency), len(self.frequencies) - LANES)
-        return Spectrum(*(part[..., max(first, 0) :] for part in self[:3]), self.time)  # type: ignore[index,call-arg]
+        kept = slice(max(first, 0), None)
+        return Spectrum(self.frequencies[kept], self.overlap[:, kept], self.weight[:, kept], self.time)
 
 
 class FStatistic:

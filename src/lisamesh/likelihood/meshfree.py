@@ -9,7 +9,6 @@ from ..physics.frames import direction
 from ..physics.parameters import MASS_RANGE, SMALLEST_MASS_RATIO, Source, from_smooth, to_smooth
 from . import kernel
 from .compression import Compression
-from .exact import ExactLikelihood
 from .sparse import LocalLikelihood, SparseLikelihood, flat_waves
 
 # In the coordinates of `to_smooth`. Only the waveform limits the region; a prior does not.
@@ -40,8 +39,10 @@ class MeshfreeLikelihood(LocalLikelihood):
     def __init__(
         self, compression: Compression, guide: Array, tolerance: float, margin: float
     ) -> None:
-        self.compression, self.fallback = compression, SparseLikelihood(compression)
+        self.compression = compression
+        self.fallback: SparseLikelihood = SparseLikelihood(compression)
         self.orbit = compression.exact.orbit
+        self.guide, self.tolerance, self.margin = guide, tolerance, margin
         points = np.unique(to_smooth(guide[:, :4]), axis=0)
         box = np.array([np.minimum(MODELLED_BOX[0], points.min(0)), np.maximum(MODELLED_BOX[1], points.max(0))])
         region, rng = Region.around(points, box, margin), np.random.default_rng(0)
@@ -57,13 +58,6 @@ class MeshfreeLikelihood(LocalLikelihood):
             rng,
         )
         self.interpolant_arrays = self.interpolant.arrays()
-
-    @classmethod
-    def build(
-        cls, exact: ExactLikelihood, reference: Source, guide: Array, tolerance: float, margin: float
-    ) -> "MeshfreeLikelihood":
-        compression = Compression(exact, reference, choose_probes(guide), tolerance)
-        return cls(compression, guide, tolerance, margin)
 
     def radius(self, sources: Array) -> Array:
         """How far out in the region each source is: 0 at its centre and 1 at its edge."""

@@ -61,7 +61,7 @@ class _Panel(NamedTuple):
 
 
 def choose_panels(
-    x: Array, measure: Array, probes: Array, tolerance: float, multiple: int = 1, most: int = 64
+    x: Array, measure: Array, probes: Array, tolerance: float, multiple: int = 1, most: int = 36
 ) -> Panels:
     """Split panels until they hold each probe to `tolerance`, in the norm Σ measure |error|².
 

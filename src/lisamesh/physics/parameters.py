@@ -13,6 +13,7 @@ from ..errors import InputError
 
 MASS_RANGE = (1e2, 1e10)  # solar masses
 SMALLEST_MASS_RATIO = 0.01
+NEAREST_DISTANCE = 100.0  # Mpc, for what a user types: a smaller number was meant as Gpc
 
 
 class Source(NamedTuple):
@@ -73,6 +74,10 @@ def require_physical(columns: Mapping[str, Any]) -> None:
     limits = {
         "mass_1": (*MASS_RANGE, " solar masses"),
         "mass_2": (*MASS_RANGE, " solar masses"),
+        "chirp_mass": (*MASS_RANGE, " solar masses"),
+        "mass_ratio": (SMALLEST_MASS_RATIO, 1.0, " (mass_2 / mass_1)"),
+        "iota": (0.0, 3.1416, " rad"),
+        **dict.fromkeys(("ecliptic_latitude", "lisa_latitude"), (-1.5708, 1.5708, " rad")),
         "spin_1z": (-1.0, 1.0, ""),
         "spin_2z": (-1.0, 1.0, ""),
         "luminosity_distance": (1e-3, 1e12, " Mpc"),

@@ -1,6 +1,6 @@
 """A coarse bank of (2,2) templates that hold only the last cycles of a merger."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtr
@@ -11,9 +11,14 @@ from ..physics.constants import SOLAR_MASS
 from ..physics.parameters import chirp_mass
 from ..physics.waveforms import Waveform, chirps, time_to_merger
 
-CYCLES = 64
-_MINIMAL_MATCH = 0.85
+CYCLES = 48
+_MINIMAL_MATCH = 0.8
 _CANDIDATES_PER_DECADE = 300
+
+
+class Bank(NamedTuple):
+    templates: Array  # masses and spins, shape (n, 4)
+    tops: Array  # Hz; each has 98% of its SNR² below this
 
 
 def first_frequency(chirp: Any, cycles: float) -> Any:
@@ -29,11 +34,8 @@ def opening(frequencies: Array, intrinsic: Array) -> Array:
 
 def place_templates(
     waveform: Waveform, weighting: Weighting, lightest: float, heaviest: float
-) -> tuple[Array, Array]:
-    """Masses and spins, shape (n, 4), and the frequency below which each has 98% of its SNR².
-
-    A random candidate is kept unless one already kept matches it. Total masses are in solar masses.
-    """
+) -> Bank:
+    """Keep each random candidate, between two total masses, that no earlier template matches."""
     rng = np.random.default_rng(0)
     count = int(_CANDIDATES_PER_DECADE * max(np.log10(heaviest / lightest), 0.5))
     total = lightest * (heaviest / lightest) ** rng.random(count) ** 1.5  # light ones need more
@@ -66,4 +68,4 @@ def place_templates(
         variance = np.sum(shares * gap**2, axis=1) - tilt
         matched = near[overlap[near] * np.exp(-np.abs(variance) / 2) > _MINIMAL_MATCH]
         waiting = np.delete(waiting[1:], matched)
-    return intrinsic[kept], tops[kept]
+    return Bank(intrinsic[kept], tops[kept])

@@ -1,5 +1,7 @@
 """Matched filtering of a bank by FFT over merger time, in overlapping blocks."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from scipy import fft
 
@@ -7,10 +9,13 @@ from ..arrays import Array
 from ..physics.constants import HOUR, SOLAR_MASS
 from ..physics.parameters import chirp_mass
 from ..physics.waveforms import time_to_merger
-from .bank import CYCLES, first_frequency, opening
+from .bank import CYCLES, Bank, first_frequency, opening
 from .whitened import WhitenedData
 
 TRIGGER = np.dtype([("template", int), ("time", float), ("snr", float)])
+_OVERSAMPLING = 1.6  # of a template's bandwidth, so that no peak is stepped over
+_KEPT = 0.8  # of the frequencies at that rate
+_UNIT = 1e-20  # a typical strain, to keep templates in single precision's range
 
 
 def _reach(data: WhitenedData, templates: Array) -> tuple[float, float]:
@@ -22,51 +27,60 @@ def _reach(data: WhitenedData, templates: Array) -> tuple[float, float]:
 
 
 def find_triggers(
-    data: WhitenedData, bank: tuple[Array, Array], start: float, end: float, threshold: float
+    data: WhitenedData, bank: Bank, span: tuple[float, float], threshold: float
 ) -> Array:
-    """The loudest time in each block for each template, where it passes the threshold.
+    """Each template's loudest time in every two hours of the span, where it passes the threshold.
 
     SNR² = |z_A|² + |z_E|², with z the normalised complex overlap. That is the F-statistic of a
     detector that does not move during the template.
     """
-    templates, tops = bank
-    step, model = data.record.step, data.model
-    longest_before, longest_after = _reach(data, templates)
-    size = fft.next_fast_len(int((end - start + longest_before + longest_after) / step), real=True)
-    series, origin = data.segment(start - longest_before, size)
-    spectrum, scale = fft.rfft(series[:2]), np.abs(series).max() * np.sqrt(size) + 1e-300
-    found = [np.empty(0, TRIGGER)]
-    groups = np.ceil(2 * np.log2(tops))
+    step = data.record.step
+    before, after = _reach(data, bank.templates)
+    size = fft.next_fast_len(int((span[1] - span[0] + before + after) / step), real=True)
+    series, origin = data.segment(span[0] - before, size)
+    scale = np.abs(series).max() * np.sqrt(size) + 1e-300  # into single precision's range
+    spectrum = (fft.rfft(series[:2]) / scale).astype(np.complex64)
+    found = []
+    groups = np.ceil(3 * np.log2(bank.tops))
     for group in np.unique(groups):
         members = np.flatnonzero(groups == group)
-        # The analytic signal, sampled at twice its bandwidth so that no peak is stepped over.
-        count = fft.next_fast_len(int(2 * tops[members].max() * size * step))
-        band = (spectrum[:, : int(0.7 * count)] / scale).astype(np.complex64)
-        analytic, spacing = fft.ifft(band, count), size * step / count
-        before, after = (int(np.ceil(t / spacing)) for t in _reach(data, templates[members]))
-        length = fft.next_fast_len(5 * (before + after))
-        hop = length - before - after
-        padded = np.pad(analytic, ((0, 0), (before, length)))
-        windows = np.lib.stride_tricks.sliding_window_view(padded, length, axis=1)
-        first, last = (int((t - origin) / spacing) for t in (start, end))
-        offsets = np.arange(first, last + 1, hop)
-        blocks = fft.fft(windows[:, offsets])
-        f = np.arange(1, int(0.7 * length)) / (length * spacing)
-        f = f[f < data.weighting.high]
-        weight, gain = 4 * f[0] * data.weighting(f)[0], model.detector.common_factor(f)
-        gain *= f > 0.3 * data.weighting.low
-        for member in members:
-            template = model.waveform(templates[member], f)[0] * gain * opening(f, templates[member])
-            kernel = np.zeros(length, np.complex64)
-            kernel[1 : len(f) + 1] = (template / np.abs(template).max()).conj()
-            norm = np.sqrt(weight @ np.abs(kernel[1 : len(f) + 1]).astype(float) ** 2)
-            overlaps = np.abs(fft.ifft(blocks * kernel, overwrite_x=True)[..., before:-after])
-            power = np.einsum("cbt,cbt->bt", overlaps, overlaps)
-            power[-1, last + 1 - offsets[-1] :] = 0
+        count = fft.next_fast_len(int(_OVERSAMPLING * bank.tops[members].max() * size * step))
+        analytic, spacing = fft.ifft(spectrum[:, : int(_KEPT * count)], count), size * step / count
+        first, last = (int((time - origin) / spacing) for time in span)
+        powers = _filter(data, bank.templates[members], analytic, spacing, first, last)
+        for member, power in zip(members, powers, strict=True):
             peaks = power.argmax(axis=1)
+            pieces = np.arange(len(peaks))
             triggers = np.empty(len(peaks), TRIGGER)
-            triggers["template"], triggers["time"] = member, origin + (offsets + peaks) * spacing
-            loudest = power[np.arange(len(peaks)), peaks].astype(float)
-            triggers["snr"] = np.sqrt(loudest) * 2 * scale / (spacing * norm)
+            triggers["template"] = member
+            triggers["time"] = origin + (first + pieces * power.shape[1] + peaks) * spacing
+            triggers["snr"] = np.sqrt(power[pieces, peaks].astype(float)) * scale * _UNIT
             found.append(triggers[triggers["snr"] >= threshold])
-    return np.concatenate(found)
+    return np.concatenate([np.empty(0, TRIGGER), *found])
+
+
+def _filter(
+    data: WhitenedData, templates: Array, analytic: Array, spacing: float, first: int, last: int
+) -> Iterator[Array]:
+    """For each template, SNR² at the samples from `first` to `last`, in rows of two hours."""
+    before, after = (int(np.ceil(time / spacing)) for time in _reach(data, templates))
+    piece = max(1, int(2 * HOUR / spacing))
+    hop = piece * -(-min(3 * (before + after), last + 1 - first) // piece)
+    length = fft.next_fast_len(before + hop + after)
+    padded = np.pad(analytic, ((0, 0), (before, length)))
+    windows = np.lib.stride_tricks.sliding_window_view(padded, length, axis=1)
+    blocks = fft.fft(windows[:, first : last + 1 : hop])
+
+    resolution, weighting = 1 / (length * spacing), data.weighting
+    top = min(_KEPT * length, weighting.high / resolution)
+    bins = np.arange(np.ceil(0.3 * weighting.low / resolution), top, dtype=int)
+    f = bins * resolution
+    weight, gain = 4 * resolution * weighting(f)[0], data.model.detector.common_factor(f)
+    for intrinsic in templates:
+        template = data.model.waveform(intrinsic, f)[0] * gain * opening(f, intrinsic)
+        kernel = np.zeros(length, np.complex64)
+        kernel[bins] = template.conj() * 2 / (_UNIT * spacing * np.sqrt(weight @ abs(template) ** 2))
+        overlaps = np.abs(fft.ifft(blocks * kernel, overwrite_x=True)[..., before : before + hop])
+        power = np.einsum("cbt,cbt->bt", overlaps, overlaps).ravel()
+        power[last + 1 - first :] = 0
+        yield power.reshape(-1, piece)

@@ -11,7 +11,7 @@ from ..data.record import TdiRecord
 from ..errors import CheckError
 from ..physics.constants import HOUR
 from ..physics.parameters import Source, to_smooth
-from ..physics.signal import Grid, SignalModel, ringdown_time
+from ..physics.signal import ringdown_time
 from ..physics.waveforms import Waveform
 from .bank import place_templates
 from .matched_filter import find_triggers
@@ -23,13 +23,6 @@ SEARCH_BOX = np.array([[np.log(1e3), np.log(0.02), -0.99, -0.99], [np.log(5e8), 
 _STARTS = 6
 _TRIGGER_SHARE = 0.8  # of the SNR threshold; the bank loses the rest
 _MOST_TRIGGERS = 100
-
-
-def signal_in(record: TdiRecord, waveform: Waveform, source: Source) -> Array:
-    """A source's A, E and T at the record's times."""
-    time = source.coalescence_time
-    grid = Grid.for_source(record.start, record.step, record.size, source.intrinsic, time)
-    return SignalModel(waveform, record.detector).series(source, grid)
 
 
 def _near(times: Array, time: float, intrinsic: Array) -> Array:
@@ -51,21 +44,22 @@ class Search:
         return WhitenedData(span, self.weighting, self.waveform)
 
     def subtract(self, source: Source, sign: float = 1.0) -> None:
-        signal = signal_in(self.residual, self.waveform, source)
+        signal = self.residual.signal_of(source, self.waveform)
         self.residual = replace(self.residual, channels=self.residual.channels - sign * signal)
 
     def loudest_left(self, source: Source) -> float:
         """The highest SNR that the bank finds in the residual, about this source's merger."""
         reach, record = ringdown_time(source.intrinsic) + HOUR, self.residual
-        span = np.clip(source.coalescence_time + np.array([-reach, reach]), record.start, record.end)
-        triggers = find_triggers(self.whitened(*span), self.bank, *span, 0.0)  # type: ignore[call-arg]
+        time = np.clip(source.coalescence_time, record.start, record.end)
+        span = max(time - reach, record.start), min(time + reach, record.end)
+        triggers = find_triggers(self.whitened(*span), self.bank, span, 0.0)
         return float(triggers["snr"].max(initial=0))
 
     def run(self, threshold: float, found: Callable[[Candidate], None]) -> list[Candidate]:
         """Every merger above this SNR, loudest first."""
-        data, templates = self.whitened(), self.bank[0]
+        data, templates = self.whitened(), self.bank.templates
         span = self.residual.start, self.residual.end
-        triggers = find_triggers(data, self.bank, *span, _TRIGGER_SHARE * threshold)
+        triggers = find_triggers(data, self.bank, span, _TRIGGER_SHARE * threshold)
         candidates: list[Candidate] = []
         tried: list[tuple[float, Array]] = []
         while len(triggers):
@@ -85,9 +79,9 @@ class Search:
                 found(candidate)
                 self.subtract(candidate.best)
                 # A subtraction changes the triggers only where there were some.
-                span = triggers["time"].min() - HOUR, triggers["time"].max() + HOUR
+                span = triggers["time"].min() - 2 * HOUR, triggers["time"].max() + 2 * HOUR
                 triggers = find_triggers(
-                    self.whitened(*span), self.bank, *span, _TRIGGER_SHARE * threshold
+                    self.whitened(*span), self.bank, span, _TRIGGER_SHARE * threshold
                 )
                 loudest = candidate.time, candidate.best.intrinsic
             tried.append(loudest)

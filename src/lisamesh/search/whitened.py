@@ -33,7 +33,7 @@ class WhitenedData:
         """Each band from a segment just long enough to hold it, so that the bins are few."""
         chirp, mass = chirp_mass(*intrinsic[:2]), (intrinsic[0] + intrinsic[1]) * SOLAR_MASS
         step, weighting = self.record.step, self.weighting
-        duration = max(4000 * mass, 4 * HOUR)
+        duration = shortest = max(4000 * mass, 4 * HOUR)
         # Frequencies that arrived before the data began would pull the fit.
         first_seen = frequency_at(max(0.8 * (time - self.record.start), 100 * mass), chirp)
         top = min(self.model.waveform.last_frequency / mass, weighting.high)
@@ -41,6 +41,8 @@ class WhitenedData:
         bands = []
         while top > lowest:
             bottom = max(frequency_at(0.4 * duration, chirp), lowest)
+            if duration > max(1.3 * (time - self.record.start), shortest):
+                bottom, duration = lowest, max(1.3 * (time - self.record.start), shortest)
             size = fft.next_fast_len(int(1.25 * duration / step), real=True)
             series, start = self.segment(time - duration, size)
             ramp = np.sin(np.linspace(0, np.pi / 2, size // 8)) ** 2

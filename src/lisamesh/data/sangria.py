@@ -1,0 +1,189 @@
+"""The HDF5 layout of the Sangria data challenge."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from ..arrays import Array
+from ..errors import InputError
+from ..files import atomically
+from ..physics.constants import HOUR
+from ..physics.detector import XYZ_TO_AET, Detector
+from ..physics.frames import direction
+from ..physics.noise import NOISE_MODELS, Noise
+from ..physics.orbits import EqualArmOrbit
+from ..physics.parameters import Source
+from ..settings import MOST_SAMPLES_IN_TIME, DetectorSettings
+from .instrument import configured_detector
+from .record import TdiRecord
+
+FORMAT_VERSION = 1
+_SANGRIA_NOISE = (2.4e-15, 6.35e-12, 3e-12)  # test mass, readout and backlink in its own files
+_SANGRIA_PASS_BAND = 0.05  # Hz
+
+
+def read_sangria(path: str | Path, detector: DetectorSettings | None = None) -> TdiRecord:
+    """The observed series and the instrument. The truth under `sky/` is never read."""
+    if not Path(path).is_file():
+        raise InputError(f"There is no file {path}. Check the path.")
+    try:
+        with h5py.File(path) as file:
+            if file.attrs.get("lisamesh_format_version", 0) > FORMAT_VERSION:
+                raise InputError(f"{path} is from a later lisamesh. Upgrade to read it.")
+            table = _read_table(file, path)
+            config = {
+                key: _plain(item[()])
+                for group in ("instru/config", "obs/config")
+                for key, item in file.get(group, {}).items()
+                if isinstance(item, h5py.Dataset) and item.size == 1
+            }
+    except OSError as error:
+        cause = "is truncated" if "truncated" in str(error) else "is not HDF5, or is damaged"
+        raise InputError(f"{path} {cause}. Give a whole file in the Sangria layout.") from error
+
+    start, step = _time_axis(table["t"].astype(float), path)
+    xyz = np.array([table[name] for name in "XYZ"], float)
+    if np.isinf(xyz).any():
+        time = start + step * np.argmax(np.isinf(xyz).any(axis=0))
+        raise InputError(f"{path} has an infinite value at t = {time:.10g} s. Mark it as NaN.")
+    try:
+        instrument = _detector(config, detector or DetectorSettings(), path)
+        return TdiRecord(XYZ_TO_AET @ xyz, start, step, instrument, *_noise(config))
+    except InputError:
+        raise
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{path} has a bad entry in obs/config: {error}. Correct it.") from error
+
+
+def _plain(value: Any) -> Any:
+    value = np.asarray(value).item()
+    return value.decode() if isinstance(value, bytes) else value
+
+
+def _read_table(file: h5py.File, path: str | Path) -> dict[str, Array]:
+    dataset = file.get("obs/tdi")
+    fields = dataset.dtype.names or () if isinstance(dataset, h5py.Dataset) else ()
+    names = {name.lower(): name for name in fields}
+    if not set("txyz") <= set(names):
+        raise InputError(
+            f"{path} has no table obs/tdi with fields t, X, Y and Z. Give a file in the Sangria layout."
+        )
+    if dataset.size > MOST_SAMPLES_IN_TIME:
+        raise InputError(f"{path} has over {MOST_SAMPLES_IN_TIME:,} samples. Cut or decimate it.")
+    table = np.ravel(dataset[()])
+    return {name: table[names[name.lower()]] for name in "tXYZ"}
+
+
+def _time_axis(times: Array, path: str | Path) -> tuple[float, float]:
+    if not np.isfinite(times).all():
+        raise InputError(f"{path} has a time that is not finite. Give every row its time.")
+    if len(times) < 64 or np.ptp(times) < 0.99 * HOUR:
+        raise InputError(f"{path} is too short. Give an hour or more, with t in seconds.")
+    step = (times[-1] - times[0]) / (len(times) - 1)
+    if step <= 0 or np.abs(times - times[0] - step * np.arange(len(times))).max() > 1e-4 * step:
+        steps = np.diff(times)
+        row = np.argmax(np.abs(steps - np.median(steps)))
+        raise InputError(
+            f"{path} has an uneven time axis: a step of {steps[row]:g} s at t = {times[row]:.10g} s. "
+            "Resample it at one increasing step, with NaN for missing samples."
+        )
+    return float(times[0]), float(step)
+
+
+def _detector(config: dict[str, Any], settings: DetectorSettings, path: str | Path) -> Detector:
+    orbit_type = str(config.get("orbit_type", "equal_armlength"))
+    if orbit_type.lower() != "equal_armlength":
+        raise InputError(
+            f"{path} has {orbit_type} orbits, and only equal arms are modelled, so its posteriors "
+            "would be wrong. Use data with orbit_type equal_armlength."
+        )
+    generation = settings.tdi_generation or int(float(config.get("TDI_GENERATION", 0)))
+    if generation not in (1, 2):
+        raise InputError(
+            f"{path} does not give its TDI generation. Set detector.tdi_generation to 1 or 2."
+        )
+    stated = {
+        "arm_length": config.get("nominal_arm_length"),
+        "initial_position": config.get("initial_position"),
+        "initial_rotation": config.get("initial_rotation"),
+    }
+    stated = {key: float(value) for key, value in stated.items() if value is not None}
+    detector = configured_detector(Detector(EqualArmOrbit(**stated), generation), settings)
+    if not 1e8 <= detector.orbit.arm_length <= 1e10:
+        raise InputError(f"{path} has arms of {detector.orbit.arm_length:g} m. Set detector.arm_length.")
+    return detector
+
+
+def _noise(config: dict[str, Any]) -> tuple[Noise, float]:
+    """The noise levels and the pass band."""
+    if "accnoise" not in config or "readoutnoise" not in config:
+        return Noise(), np.inf
+    levels = [float(config.get(key, 0)) for key in ("accnoise", "readoutnoise", "backlinknoise")]
+    if np.allclose(levels, _SANGRIA_NOISE, rtol=1e-3, atol=0):
+        return Noise(*NOISE_MODELS["sangria"]), _SANGRIA_PASS_BAND
+    if not min(levels[:2]) > 0:  # as in a file made without noise
+        return Noise(), np.inf
+    years = float(config.get("confusion_years", 0))
+    return Noise(levels[0], float(np.hypot(*levels[1:])), years > 0, years or 1.0), np.inf
+
+
+def write_sangria(
+    path: str | Path, record: TdiRecord, signal: Array, sources: Sequence[Source]
+) -> None:
+    """`signal` is the noise-free A, E and T, which go under `sky/mbhb` with the catalogue."""
+    orbit, noise = record.detector.orbit, record.noise
+    config = {
+        "dt_tdi": record.step,
+        "t_min": record.start,
+        "t_max": record.end,
+        "orbit_type": "equal_armlength",
+        "nominal_arm_length": orbit.arm_length,
+        "initial_position": orbit.initial_position,
+        "initial_rotation": orbit.initial_rotation,
+        "accnoise": noise.test_mass,
+        "readoutnoise": noise.optical,
+        "backlinknoise": 0.0,
+        "confusion_years": noise.confusion_years * noise.confusion,
+    }
+    with atomically(Path(path)) as scratch, h5py.File(scratch, "w") as file:
+        file.attrs["lisamesh_format_version"] = FORMAT_VERSION
+        _write_series(file, "obs/tdi", record, record.channels)
+        for key, value in config.items():
+            file[f"obs/config/{key}"] = value
+        file["instru/config/TDI_GENERATION"] = {1: 1.5, 2: 2.0}[record.detector.tdi_generation]
+        if sources:
+            _write_series(file, "sky/mbhb/tdi", record, signal)
+            columns = _catalogue(Source(*np.array(sources).T))
+            file["sky/mbhb/cat"] = np.rec.fromarrays(columns.values(), names=list(columns))[:, None]
+
+
+def _write_series(file: h5py.File, name: str, record: TdiRecord, channels: Array) -> None:
+    times = record.start + record.step * np.arange(record.size)
+    file[name] = np.rec.fromarrays([times, *(XYZ_TO_AET.T @ channels)], names=list("tXYZ"))[:, None]
+    file[name].attrs.update(coord="t", dt=record.step, t0=record.start, units="dimensionless")
+
+
+def _catalogue(source: Source) -> dict[str, Array]:
+    """The challenge's fields, which give the angular momentum's direction in place of ι and ψ."""
+    longitude, latitude = source.ecliptic_longitude, source.ecliptic_latitude
+    u, v = direction(longitude - np.pi / 2, 0 * latitude), direction(longitude, latitude + np.pi / 2)
+    axis = np.sin(source.iota) * (np.cos(source.psi) * u + np.sin(source.psi) * v)
+    axis -= np.cos(source.iota) * direction(longitude, latitude)
+    return {
+        "EclipticLatitude": latitude,
+        "EclipticLongitude": longitude,
+        "PolarAngleOfSpin1": np.pi * (source.spin_1z < 0),
+        "PolarAngleOfSpin2": np.pi * (source.spin_2z < 0),
+        "Spin1": np.abs(source.spin_1z),
+        "Spin2": np.abs(source.spin_2z),
+        "Mass1": source.mass_1,
+        "Mass2": source.mass_2,
+        "CoalescenceTime": source.coalescence_time,
+        "PhaseAtCoalescence": source.phase,
+        "InitialPolarAngleL": np.arccos(np.clip(axis[2], -1, 1)),
+        "InitialAzimuthalAngleL": np.arctan2(axis[1], axis[0]) % (2 * np.pi),
+        "Distance": source.luminosity_distance,
+    }

@@ -1,0 +1,161 @@
+"""Charts in which the posterior of a merger is close to a few Gaussians.
+
+Both take out the time, phase and amplitude that a change of masses and spins mimics. Both also use
+the phases of the two circular polarisations, α± = ±2 psi - 2 phase, because a face-on source
+measures only one of them.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..arrays import Array
+from ..likelihood.compression import Compression
+from ..meshfree.polynomials import Trend
+from ..physics.parameters import Source
+from .coordinates import (
+    DISTANCE,
+    IOTA,
+    LATITUDE,
+    LONGITUDE,
+    MASS,
+    PERIODS,
+    PHASE,
+    PSI,
+    RATIO,
+    SPIN_1,
+    SPIN_2,
+    TIME,
+    Coordinates,
+)
+
+_TURN = 2 * np.pi
+_SHEET = 11
+
+
+class Alignment:
+    """Polynomials in masses and spins for the (2,2) harmonic's delay, phase and log amplitude."""
+
+    def __init__(self, coordinates: Coordinates, compression: Compression, points: Array) -> None:
+        points = points[:: max(1, len(points) // 200)]
+        intrinsic = Source(*coordinates.to_sources(points)[0].T).intrinsic
+        amplitude, turns = compression.waves(intrinsic)[:, 0].swapaxes(0, 1)
+        share = compression.power[0] / compression.power[0].sum()
+        self.frequency = share @ compression.frequencies
+        offset = compression.frequencies - self.frequency
+        delay = -turns @ (share * offset) / (share @ offset**2)
+        values = np.column_stack([delay, _TURN * turns @ share, np.log(amplitude**2 @ share) / 2])
+        self._trend = Trend.fit(coordinates.expand(points)[:, :4], values, 3)
+
+    def __call__(self, full: Array) -> Array:
+        return self._trend(full[:, :4]).T
+
+
+class AlignedChart:
+    def __init__(self, coordinates: Coordinates, alignment: Alignment) -> None:
+        self._coordinates, self._alignment, free = coordinates, alignment, coordinates.free
+        self._paired = coordinates.are_free(PSI, PHASE)
+        self.sheets = 4 if self._paired else 1
+        self.periods = np.array([self._periods().get(axis, 0.0) for axis in free])
+        groups = [free < TIME, free >= TIME, np.isin(free, [LONGITUDE, LATITUDE])]
+        self.blocks: Sequence[Array] = [np.flatnonzero(g) for g in groups if 0 < g.sum() < len(free)]
+        order = [axis for axis in (RATIO, SPIN_2, SPIN_1, MASS) if axis in free]
+        self.curved = np.searchsorted(free, order)
+        self._kept = np.append(free, _SHEET)
+
+    def _periods(self) -> dict[int, float]:
+        return PERIODS | ({PSI: _TURN} if self._paired else {})
+
+    def _full(self, free_values: Array, sheet: Array | float) -> Array:
+        full = np.empty((len(free_values), _SHEET + 1), order="F")
+        full[:, :_SHEET], full[:, _SHEET] = self._coordinates.expand(free_values), sheet
+        return full
+
+    def _shear(self, full: Array, sign: float) -> None:
+        delay, phase, log_amplitude = self._alignment(full)
+        moves_time = self._coordinates.are_free(TIME)
+        time = full[:, TIME] - (delay if sign < 0 and moves_time else 0)
+        full[:, PHASE] -= sign * (phase - _TURN * self._alignment.frequency * time) / 2
+        if self._coordinates.are_free(DISTANCE):
+            full[:, DISTANCE] -= sign * log_amplitude
+        full[:, TIME] += sign * delay * moves_time
+
+    def _to_chart(self, full: Array) -> Array:
+        """Changes `full` in place, and returns ln |dy/dx|."""
+        self._shear(full, 1.0)
+        full[:, PHASE] %= _TURN
+        if not self._paired:
+            return np.zeros(len(full))
+        psi, phase = full[:, PSI], full[:, PHASE]
+        plus, minus = 2 * (psi - phase) % _TURN, -2 * (psi + phase) % _TURN
+        full[:, _SHEET] = np.round((phase + (plus + minus) / 4) / (np.pi / 2)) % 4
+        full[:, PSI], full[:, PHASE] = plus, minus
+        return np.full(len(full), np.log(8))
+
+    def _from_chart(self, full: Array) -> Array:
+        if self._paired:
+            plus, minus, turn = full[:, PSI], full[:, PHASE], full[:, _SHEET] * np.pi / 2
+            full[:, PSI], full[:, PHASE] = turn + (plus - minus) / 4, turn - (plus + minus) / 4
+        self._shear(full, -1.0)
+        return np.full(len(full), np.log(8) * self._paired)
+
+    def forward(self, points: Array) -> tuple[Array, Array]:
+        full = self._full(points, 0.0)
+        log_jacobian = self._to_chart(full)
+        return full[:, self._kept], log_jacobian
+
+    def inverse(self, y: Array) -> tuple[Array, Array]:
+        full = self._full(y[:, :-1], y[:, -1])
+        log_jacobian = self._from_chart(full)
+        return Coordinates.wrapped(full)[:, self._coordinates.free], log_jacobian
+
+
+class AmplitudeChart(AlignedChart):
+    """Replaces distance, ι and α± by the two complex amplitudes that a frozen LISA measures,
+
+        σ± = exp(±2i longitude) [(1 ∓ s)² a+ + (1 ± s)² a-] / 4,    s = sin latitude,
+
+    with a± as in the F-statistic. They are the same all over a short signal's posterior.
+    """
+
+    _AMPLITUDES = (IOTA, DISTANCE, PSI, PHASE)
+
+    @classmethod
+    def fits(cls, coordinates: Coordinates) -> bool:
+        return coordinates.in_lisa_frame and coordinates.are_free(*cls._AMPLITUDES)
+
+    def _periods(self) -> dict[int, float]:
+        return {LONGITUDE: _TURN}
+
+    @staticmethod
+    def _mixing(full: Array) -> tuple[Array, Array, Array]:
+        sine = full[:, LATITUDE]
+        return (1 - sine) ** 2 / 4, (1 + sine) ** 2 / 4, np.exp(2j * full[:, LONGITUDE])
+
+    @staticmethod
+    def _log_jacobian(full: Array, direct: Array, crossed: Array) -> Array:
+        # |a+ a-|² from polar to Cartesian, and 4 / sin²ι from (ln d, cos ι) to ln |a±|
+        factor = (direct**2 - crossed**2) ** 2 * (1 - full[:, IOTA] ** 2) ** 3 / 64
+        return np.log(factor) - 4 * full[:, DISTANCE]
+
+    def _to_chart(self, full: Array) -> Array:
+        log_jacobian = super()._to_chart(full)
+        direct, crossed, turn = self._mixing(full)
+        log_jacobian += self._log_jacobian(full, direct, crossed)
+        size = np.exp(-full[:, DISTANCE]) / 4
+        right = size * (1 + full[:, IOTA]) ** 2 * np.exp(1j * full[:, PSI])
+        left = size * (1 - full[:, IOTA]) ** 2 * np.exp(1j * full[:, PHASE])
+        plus = (direct * right + crossed * left) * turn
+        minus = (crossed * right + direct * left) * turn.conj()
+        full.T[list(self._AMPLITUDES)] = plus.real, plus.imag, minus.real, minus.imag
+        return log_jacobian
+
+    def _from_chart(self, full: Array) -> Array:
+        direct, crossed, turn = self._mixing(full)
+        plus = (full[:, IOTA] + 1j * full[:, DISTANCE]) * turn.conj() / (direct**2 - crossed**2)
+        minus = (full[:, PSI] + 1j * full[:, PHASE]) * turn / (direct**2 - crossed**2)
+        right, left = direct * plus - crossed * minus, direct * minus - crossed * plus
+        one, other = np.sqrt(np.abs(right)), np.sqrt(np.abs(left))
+        full[:, IOTA], full[:, DISTANCE] = (one - other) / (one + other), -2 * np.log(one + other)
+        full[:, PSI], full[:, PHASE] = np.angle(right) % _TURN, np.angle(left) % _TURN
+        return self._log_jacobian(full, direct, crossed) + super()._from_chart(full)

@@ -1,0 +1,98 @@
+"""One-dimensional priors."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array
+from ..errors import InputError
+from ..settings import PriorSetting
+
+
+@dataclass(frozen=True)
+class Distribution:
+    """A shape between two bounds, not normalised. Equal bounds fix the parameter."""
+
+    minimum: float
+    maximum: float
+    shape: str = "uniform"
+    exponent: float = 0.0
+    mean: float = 0.0
+    sigma: float = 1.0
+    period: float = 0.0  # of an angle that goes all the way round
+
+    @property
+    def fixed(self) -> bool:
+        return self.minimum == self.maximum
+
+    @property
+    def wraps(self) -> bool:
+        return 0 < self.period <= self.maximum - self.minimum + 1e-4
+
+    def unwrapped(self, values: Any) -> Any:
+        """Angles moved by whole periods to lie at or above the minimum."""
+        return (values - self.minimum) % self.period + self.minimum if self.period else values
+
+    def log_shape(self, values: Any) -> Array:
+        """-inf outside the bounds, and 0 everywhere for a fixed parameter."""
+        if self.fixed:
+            return np.zeros_like(values)
+        values = self.unwrapped(values)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            match self.shape:
+                case "power_law":
+                    density = self.exponent * np.log(values)
+                case "normal":
+                    density = -(((values - self.mean) / self.sigma) ** 2) / 2
+                case "sine":
+                    density = np.log(np.abs(np.sin(values)))
+                case "cosine":
+                    density = np.log(np.abs(np.cos(values)))
+                case _:
+                    density = 0.0
+        return np.where((values >= self.minimum) & (values <= self.maximum), density, -np.inf)
+
+    def log_norm(self) -> float:
+        """ln of the shape's integral."""
+        if self.fixed:
+            return 0.0
+        spacing = np.geomspace if self.shape == "power_law" else np.linspace
+        edges = spacing(self.minimum, self.maximum, 20001)
+        terms = self.log_shape((edges[1:] + edges[:-1]) / 2) + np.log(np.diff(edges))
+        return float(np.logaddexp.reduce(terms))
+
+    def changed(
+        self, name: str, setting: PriorSetting, limits: tuple[float, float], unit: str
+    ) -> "Distribution":
+        """This default as a setting alters it. Bounds must stay within `limits`."""
+        new, (low, high) = self, (self.minimum, self.maximum)
+        if setting.distribution == "log_uniform":
+            new = replace(new, shape="power_law", exponent=-1.0)
+        elif setting.distribution:
+            extras = setting.model_dump(include={"exponent", "mean", "sigma"}, exclude_none=True)
+            new = replace(new, shape=setting.distribution, **extras)
+        if new.shape == "normal" and new.period:
+            low, high = new.mean - new.period / 2, new.mean + new.period / 2
+        low = next(v for v in (setting.value, setting.minimum, low) if v is not None)
+        high = next(v for v in (setting.value, setting.maximum, high) if v is not None)
+        if low > high:
+            raise InputError(
+                f"The prior on {name} has its minimum, {low:g}, above its maximum, {high:g}{unit}. "
+                "Give a minimum and a larger maximum."
+            )
+        slack = 1e-2 if unit == " rad" and not self.period else 0  # π typed to a few digits
+        if low < limits[0] - slack or high > limits[1] + slack or high - low > (new.period or np.inf) + 1e-2:
+            span = f"span at most {new.period:.6g}" if new.period else "lie from {:.10g} to {:.10g}"
+            raise InputError(
+                f"The prior on {name}, {low:g} to {high:g}, must {span.format(*limits)}{unit}."
+            )
+        low, high = np.clip([low, high], *limits).tolist()
+        high = min(high, low + new.period) if new.period else high
+        if new.shape == "normal":
+            if not low - 8 * new.sigma < new.mean < high + 8 * new.sigma:
+                raise InputError(f"The prior on {name} has its mean far outside {low:g} to {high:g}{unit}.")
+            low, high = max(low, new.mean - 12 * new.sigma), min(high, new.mean + 12 * new.sigma)
+        if new.shape == "power_law" and low <= 0:
+            raise InputError(f"The prior on {name} is a power law, so give it a positive minimum.")
+        return replace(new, minimum=low, maximum=high)

@@ -1,0 +1,61 @@
+"""The posterior of one merger, as the sampler sees it."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from ..arrays import Array
+from ..physics.frames import Orientation, sky_mode_image
+from ..sampling.target import Chart, Population
+from .charts import AlignedChart, Alignment, AmplitudeChart
+from .coordinates import IOTA, LATITUDE, LONGITUDE, PERIODS, PHASE, PSI, Coordinates
+
+
+class MergerTarget:
+    def __init__(
+        self,
+        coordinates: Coordinates,
+        log_likelihood: Callable[[Array], Array],
+        alignment: Alignment,
+    ) -> None:
+        self.coordinates, self._log_likelihood = coordinates, log_likelihood
+        kinds = [AlignedChart] + [AmplitudeChart] * AmplitudeChart.fits(coordinates)
+        self.charts: Sequence[Chart] = [kind(coordinates, alignment) for kind in kinds]
+
+    def evaluate(self, points: Array) -> Population:
+        with np.errstate(all="ignore"):
+            sources, log_prior = self.coordinates.to_sources(points)
+        allowed, log_likelihood = np.isfinite(log_prior), np.full(len(points), -np.inf)
+        log_likelihood[allowed] = self._log_likelihood(sources[allowed])
+        return Population(points, log_prior, log_likelihood)
+
+    def mirror(self, points: Array, rng: np.random.Generator) -> Array:
+        """Another sky mode, and another of the four (psi, phase) that the (2,2) harmonic confuses."""
+        coordinates, count = self.coordinates, len(points)
+        full = coordinates.expand(points)
+        if coordinates.in_lisa_frame:
+            reflection, turns = np.ones(count), np.zeros(count)
+            if coordinates.are_free(LATITUDE, IOTA, PSI):
+                reflection = rng.choice([1.0, -1.0], count)
+            if coordinates.are_free(LONGITUDE, PSI):
+                turns = rng.integers(4, size=count) * rng.integers(2, size=count)
+            # The image of sin(latitude) is that of the latitude, and cos ι changes sign with it.
+            angles = Orientation(*full.T[[LONGITUDE, LATITUDE, PSI]])
+            full.T[[LONGITUDE, LATITUDE, PSI]] = sky_mode_image(angles, 0.0, reflection, turns)[0]
+            full[:, IOTA] *= reflection
+        if coordinates.are_free(PHASE):
+            turn = rng.integers(4, size=count) * (np.pi / 2 if coordinates.are_free(PSI) else np.pi)
+            full[:, PSI] += turn
+            full[:, PHASE] += turn
+        return coordinates.wrapped(full)[:, coordinates.free]
+
+    def observables(self, points: Array) -> Array:
+        """Each coordinate, and the same folded over the sky modes."""
+        rows = []
+        for axis, values in zip(self.coordinates.free, points.T, strict=True):
+            if axis in PERIODS:
+                once = np.exp(1j * (2 * np.pi / PERIODS[axis] * values).astype(np.float32))
+                rows += [part for z in (once, once**2, once**4) for part in (z.real, z.imag)]
+            else:
+                rows += [values, np.abs(values)] if axis in (LATITUDE, IOTA) else [values]
+        return np.array(rows).T
