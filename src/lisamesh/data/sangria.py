@@ -9,7 +9,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import InputError
-from ..files import atomically
+from ..files import staging
 from ..physics.constants import HOUR
 from ..physics.detector import XYZ_TO_AET, Detector
 from ..physics.frames import direction
@@ -131,7 +131,7 @@ def _noise(config: dict[str, Any]) -> tuple[Noise, float]:
 
 
 def write_sangria(
-    path: str | Path, record: TdiRecord, signal: Array, sources: Sequence[Source]
+    path: Path, record: TdiRecord, signal: Array, sources: Sequence[Source]
 ) -> None:
     """`signal` is the noise-free A, E and T, which go under `sky/mbhb` with the catalogue."""
     orbit, noise = record.detector.orbit, record.noise
@@ -148,7 +148,7 @@ def write_sangria(
         "backlinknoise": 0.0,
         "confusion_years": noise.confusion_years * noise.confusion,
     }
-    with atomically(Path(path)) as scratch, h5py.File(scratch, "w") as file:
+    with staging(path.parent, path.name) as new, h5py.File(new / path.name, "w") as file:
         file.attrs["lisamesh_format_version"] = FORMAT_VERSION
         _write_series(file, "obs/tdi", record, record.channels)
         for key, value in config.items():

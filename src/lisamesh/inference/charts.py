@@ -52,13 +52,15 @@ class Alignment:
 
 
 class AlignedChart:
+    _BLOCKS: tuple[Sequence[int], ...] = (range(TIME), range(TIME, _SHEET))
+
     def __init__(self, coordinates: Coordinates, alignment: Alignment) -> None:
         self._coordinates, self._alignment, free = coordinates, alignment, coordinates.free
         self._paired = coordinates.are_free(PSI, PHASE)
         self.sheets = 4 if self._paired else 1
         self.periods = np.array([self._periods().get(axis, 0.0) for axis in free])
-        groups = [free < TIME, free >= TIME, np.isin(free, [LONGITUDE, LATITUDE])]
-        self.blocks: Sequence[Array] = [np.flatnonzero(g) for g in groups if 0 < g.sum() < len(free)]
+        groups = [np.flatnonzero(np.isin(free, block)) for block in self._BLOCKS]
+        self.blocks: Sequence[Array] = [group for group in groups if 0 < len(group) < len(free)]
         order = [axis for axis in (RATIO, SPIN_2, SPIN_1, MASS) if axis in free]
         self.curved = np.searchsorted(free, order)
         self._kept = np.append(free, _SHEET)
@@ -118,6 +120,7 @@ class AmplitudeChart(AlignedChart):
     with a± as in the F-statistic. They are the same all over a short signal's posterior.
     """
 
+    _BLOCKS = ((LONGITUDE, LATITUDE),)
     _AMPLITUDES = (IOTA, DISTANCE, PSI, PHASE)
 
     @classmethod
@@ -159,3 +162,38 @@ class AmplitudeChart(AlignedChart):
         full[:, IOTA], full[:, DISTANCE] = (one - other) / (one + other), -2 * np.log(one + other)
         full[:, PSI], full[:, PHASE] = np.angle(right) % _TURN, np.angle(left) % _TURN
         return self._log_jacobian(full, direct, crossed) + super()._from_chart(full)
+
+
+class FaceOnChart(AmplitudeChart):
+    """Also moves the sky so that the direction from which the source would be face-on is a pole.
+
+    Face-on sources can be furthest away, so the prior has a spike there, which this flattens. Each
+    sky octant is a disc, ζ = [(1 - |s|) / (1 + |s|)]² exp(4i longitude). With ρ = σ+/σ- reflected
+    into the disc, the spike is at ζ = ρ, and ζ → (ρ - ζ) / (1 - ρ*ζ) is its own inverse.
+    """
+
+    @classmethod
+    def fits(cls, coordinates: Coordinates) -> bool:
+        return super().fits(coordinates) and coordinates.are_free(LONGITUDE, LATITUDE)
+
+    @staticmethod
+    def _exchange(full: Array) -> Array:
+        ratio = (full[:, IOTA] + 1j * full[:, DISTANCE]) / (full[:, PSI] + 1j * full[:, PHASE])
+        ratio /= np.maximum(np.abs(ratio) ** 2, 1)
+        height, longitude = np.abs(full[:, LATITUDE]), full[:, LONGITUDE]
+        root = np.where(height <= 1, (1 - height) / (1 + height), np.nan)
+        disc = root**2 * np.exp(4j * longitude)
+        denominator = 1 - ratio.conj() * disc
+        image = (ratio - disc) / denominator
+        new_root = np.sqrt(np.abs(image))
+        new_height = (1 - new_root) / (1 + new_root)
+        full[:, LONGITUDE] = longitude // (_TURN / 4) * (_TURN / 4) + np.angle(image) % _TURN / 4
+        full[:, LATITUDE] = np.copysign(new_height, full[:, LATITUDE])
+        stretch = (1 - np.abs(ratio) ** 2) / np.abs(denominator) ** 2 * (root / new_root) ** 2
+        return np.log(stretch**2 * (1 - new_height**2) / (1 - height**2))
+
+    def _to_chart(self, full: Array) -> Array:
+        return super()._to_chart(full) + self._exchange(full)
+
+    def _from_chart(self, full: Array) -> Array:
+        return -self._exchange(full) + super()._from_chart(full)

@@ -25,7 +25,7 @@ from .target import MergerTarget
 
 Progress = Callable[[str, float], None]
 
-TOLERANCE = 0.005  # on ‖error‖ in units of SNR; ln L errs by a few times as much
+TOLERANCE = 0.007  # on ‖error‖ in units of SNR; ln L errs by a few times as much
 _ROUGH_TOLERANCE = 0.3
 _ROUGH_MARGIN, _MARGIN = 3.0, 1.5
 _EDGE = 0.9  # of the region's radius
@@ -139,7 +139,7 @@ class Inference:
         """Run hot, growing the region as needed, until the population stops spreading or climbing."""
         self.progress("Exploring", 0.0)
         guide = self.coordinates.to_sources(seeds)[0]
-        compression = Compression(self.exact, Source(*guide[0]), choose_probes(guide), TOLERANCE / 2)
+        compression = Compression(self.exact, Source(*guide[0]), choose_probes(guide), TOLERANCE)
         likelihood = MeshfreeLikelihood(compression, guide, _ROUGH_TOLERANCE, 2 * _ROUGH_MARGIN)
         points = seeds[np.arange(_EXPLORERS) % len(seeds)]
         state = self._targeting(likelihood, [Population(points, *np.zeros((2, len(points))))])

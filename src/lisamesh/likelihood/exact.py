@@ -28,7 +28,7 @@ class ExactLikelihood(Likelihood):
     def __init__(
         self, stretch: TdiRecord, weighting: Weighting, waveform: Waveform, near: Source
     ) -> None:
-        self.stretch, self.weighting = stretch, weighting
+        self.stretch, self.weighting, self.near = stretch, weighting, near
         self.model = SignalModel(waveform, stretch.detector)
         self.orbit = stretch.detector.orbit
         time = lisa_time(near, self.orbit)

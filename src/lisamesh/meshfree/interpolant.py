@@ -93,9 +93,12 @@ def fit_interpolant(
         fit = Interpolant(region, nodes, degree, solution.T / norms, right[:rank] / weights)
         errors = np.linalg.norm((fit(trials[: len(expected)]) - expected) * weights, axis=1)
         fits.append(replace(fit, error=float(errors.max())))
-        if fits[-1].error < tolerance:
+        least = min(fit.error for fit in fits)
+        # Ripples in the function set a floor, which more nodes hardly lower.
+        stalled = len(fits) > 2 and least > 0.7 * min(fit.error for fit in fits[:-1])
+        if least < tolerance or (stalled and least < 4 * tolerance):
             break
-    return min(fits, key=lambda fit: fit.error)
+    return next(fit for fit in fits if fit.error < max(1.25 * least, tolerance))
 
 
 @inlined

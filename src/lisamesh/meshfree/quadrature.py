@@ -14,7 +14,7 @@ from numpy.polynomial.chebyshev import chebvander
 from ..arrays import Array
 
 ORDER = 8  # points on each panel
-_FEWEST_GRID_POINTS = 2 * ORDER
+_FEWEST_GRID_POINTS = ORDER + 4
 
 
 def _scaled(x: Array, low: float, high: float) -> Array:
@@ -81,17 +81,22 @@ def choose_panels(
         return _Panel(first, last, squares, points, (root @ root) * vectors[0] ** 2)
 
     def halves(whole: _Panel) -> tuple[_Panel, _Panel]:
-        room = whole.first + _FEWEST_GRID_POINTS, whole.last - _FEWEST_GRID_POINTS
-        cuts = np.unique(np.linspace(*room, 11).astype(int)[1:-1])
-        pairs = [(panel(whole.first, cut), panel(cut, whole.last)) for cut in cuts]
-        # The cube root favours even shares, which later splits then reduce fastest.
-        return min(pairs, key=lambda pair: sum(np.cbrt(p.squared_errors.sum()) for p in pair))
+        low, high = whole.first + _FEWEST_GRID_POINTS, whole.last - _FEWEST_GRID_POINTS
+        for _ in range(2):  # a second, finer look finds a kink
+            cuts = np.linspace(low, high, 7).astype(int)
+            pairs = [(panel(whole.first, cut), panel(cut, whole.last)) for cut in cuts[1:-1]]
+            # The cube root favours even shares, which later splits then reduce fastest.
+            best = np.argmin([sum(np.cbrt(p.squared_errors.sum()) for p in two) for two in pairs])
+            low, high = cuts[best], cuts[best + 2]
+        return pairs[best]
 
     panels = [panel(0, len(x))]
-    while len(panels) % multiple or (
-        len(panels) < most and np.max(sum(p.squared_errors for p in panels)) > tolerance**2
-    ):
+    while True:
         wide = [p for p in panels if p.last - p.first >= 2 * _FEWEST_GRID_POINTS]
+        curable, total = (np.max(sum(p.squared_errors for p in part)) for part in (wide, panels))
+        enough = total < tolerance**2 or curable < total / 4 or len(panels) >= most
+        if enough and len(panels) % multiple == 0:
+            break
         worst = max(wide, key=lambda p: p.squared_errors.sum())
         panels = [p for p in panels if p is not worst] + list(halves(worst))
     panels.sort(key=lambda p: p.first)

@@ -21,10 +21,13 @@ class _BlockMove:
     chart: FittedChart
     block: Array
     mixture: Mixture
+    _SHEET_HOPS = 0.0  # the share of proposals that also take a random sheet
 
     def __call__(self, points: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         y, log_jacobian = self.chart.forward(points)
         y[:, self.block], log_ratio = self._propose(y[:, self.block], rng)
+        hops = rng.random(len(y)) < self._SHEET_HOPS
+        y[hops, -1] = rng.integers(self.chart.chart.sheets, size=hops.sum())
         proposed, new_log_jacobian = self.chart.inverse(y)
         return proposed, log_ratio + log_jacobian - new_log_jacobian
 
@@ -34,6 +37,8 @@ class _BlockMove:
 
 class Redraw(_BlockMove):
     """An independent draw from the mixture. It crosses between modes."""
+
+    _SHEET_HOPS = 0.5
 
     def _propose(self, y: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         proposed = self.mixture.draw(len(y), rng)

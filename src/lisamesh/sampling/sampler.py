@@ -69,7 +69,7 @@ class Sweep:
 
         self.best_redraw = min(self._whole, key=lambda move: remaining([move]))
         # Jump distances miss rare modes and far tails, so these moves always have a place.
-        chosen = [self.moves[0], self.best_redraw, *self._exploring]
+        chosen = [self.moves[0], self.best_redraw, *self._exploring[:2]]
         while len(chosen) < _MOVES_PER_SWEEP:
             chosen.append(min(self.moves, key=lambda move: remaining([*chosen, move])))
         self.moves = [chosen[i] for i in self.rng.permutation(len(chosen))]

@@ -1,6 +1,5 @@
 """The search as a whole: filter, refine the loudest trigger, subtract it, and go again."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -9,11 +8,11 @@ from ..arrays import Array
 from ..data.covariance import Weighting
 from ..data.record import TdiRecord
 from ..errors import CheckError
-from ..physics.constants import HOUR
+from ..physics.constants import HOUR, SOLAR_MASS
 from ..physics.parameters import Source, to_smooth
 from ..physics.signal import ringdown_time
 from ..physics.waveforms import Waveform
-from .bank import place_templates
+from .bank import Bank, place_templates
 from .matched_filter import find_triggers
 from .refine import Candidate, refine
 from .whitened import WhitenedData
@@ -43,19 +42,34 @@ class Search:
         span = self.residual.between(start - margin, end + margin)
         return WhitenedData(span, self.weighting, self.waveform)
 
-    def subtract(self, source: Source, sign: float = 1.0) -> None:
-        signal = self.residual.signal_of(source, self.waveform)
-        self.residual = replace(self.residual, channels=self.residual.channels - sign * signal)
+    def subtract(self, source: Source, in_place_of: Source | None = None) -> None:
+        channels = self.residual.channels - self.residual.signal_of(source, self.waveform)
+        if in_place_of:
+            channels += self.residual.signal_of(in_place_of, self.waveform)
+        self.residual = replace(self.residual, channels=channels)
+
+    def _triggers_about(self, time: float, intrinsic: Array, bank: Bank) -> Array:
+        reach, record = ringdown_time(intrinsic) + HOUR, self.residual
+        time = np.clip(time, record.start, record.end)
+        span = max(time - reach, record.start), min(time + reach, record.end)
+        return find_triggers(self.whitened(*span), bank, span, 0.0)
 
     def loudest_left(self, source: Source) -> float:
         """The highest SNR that the bank finds in the residual, about this source's merger."""
-        reach, record = ringdown_time(source.intrinsic) + HOUR, self.residual
-        time = np.clip(source.coalescence_time, record.start, record.end)
-        span = max(time - reach, record.start), min(time + reach, record.end)
-        triggers = find_triggers(self.whitened(*span), self.bank, span, 0.0)
+        triggers = self._triggers_about(source.coalescence_time, source.intrinsic, self.bank)
         return float(triggers["snr"].max(initial=0))
 
-    def run(self, threshold: float, found: Callable[[Candidate], None]) -> list[Candidate]:
+    def start_from(self, intrinsic: Array, time: float) -> Candidate:
+        """The merger near these masses, spins and time at LISA. It is then subtracted."""
+        top = min(0.12 / (intrinsic[:2].sum() * SOLAR_MASS), self.weighting.high)
+        bank = Bank(intrinsic[None], np.array([max(top, 2 * self.weighting.low)]))
+        loudest = np.sort(self._triggers_about(time, intrinsic, bank), order="snr")["time"][-1]
+        starts = np.array([[*to_smooth(intrinsic), start] for start in (time, loudest)])
+        candidate = refine(self.whitened(), starts, SEARCH_BOX)
+        self.subtract(candidate.best)
+        return candidate
+
+    def run(self, threshold: float) -> list[Candidate]:
         """Every merger above this SNR, loudest first."""
         data, templates = self.whitened(), self.bank.templates
         span = self.residual.start, self.residual.end
@@ -76,7 +90,6 @@ class Search:
             known = any(_near(candidate.time, c.time, c.best.intrinsic) for c in candidates)
             if candidate.snr >= threshold and not known:
                 candidates.append(candidate)
-                found(candidate)
                 self.subtract(candidate.best)
                 # A subtraction changes the triggers only where there were some.
                 span = triggers["time"].min() - 2 * HOUR, triggers["time"].max() + 2 * HOUR

@@ -1,0 +1,121 @@
+"""From a record to results: find the mergers, then infer each with the others taken out."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
+from importlib.metadata import version
+
+import numpy as np
+
+from .data.conditioning import MeasuredSpectrum, choose_weighting
+from .data.record import TdiRecord
+from .data.simulation import typed_source
+from .errors import CheckError, InputError
+from .inference.coordinates import Coordinates
+from .inference.posterior import Inference, Progress
+from .inference.priors import Prior
+from .likelihood.exact import ExactLikelihood, stretch_of
+from .physics.frames import BARYCENTRIC_ANGLES, LISA_ANGLES, lisa_time
+from .physics.parameters import Source
+from .physics.waveforms import waveform_named
+from .results.assembly import with_posterior, without_posterior
+from .results.records import Results, SourceResult
+from .search.mergers import Search
+from .search.refine import Candidate, refine
+from .search.whitened import WhitenedData
+from .settings import Settings
+
+_NOISE_AGREEMENT = 1.2  # in power; errors are then right to 10%
+_FAINTEST_START = 7.0  # SNR; noise alone gives nearly as much
+_TIME_SLACK = 1500.0  # s; covers the delay between the frames, and a fit's error
+
+
+class Analysis:
+    def __init__(self, record: TdiRecord, settings: Settings, progress: Progress) -> None:
+        self.record, self.settings, self.progress = record, settings, progress
+        self.orbit, self.waveform = record.detector.orbit, waveform_named(settings.waveform)
+        self.prior = Prior(settings.priors, record.start, record.end)
+        progress("Searching", 0.0)
+        self.weighting = choose_weighting(record, settings)
+        masses = settings.search.minimum_mass, settings.search.maximum_mass
+        self.search = Search(record, self.weighting, self.waveform, masses)
+
+    def run(self, starts: Sequence[Mapping[str, float]] | None = None) -> Results:
+        """Search the whole record, or else fit only the sources that are given."""
+        if starts is None:
+            candidates = self.search.run(self.settings.search.snr_threshold)
+        else:
+            candidates = [self._start_from(s) for s in [self._completed(s) for s in starts]]
+        if self.settings.noise.check:
+            spectrum = MeasuredSpectrum(self.search.residual, self.weighting.low)
+            spectrum.require_match(self.weighting, _NOISE_AGREEMENT)
+        candidates.sort(key=lambda candidate: -candidate.snr)
+        sources = [self._measure(candidate, rank) for rank, candidate in enumerate(candidates)]
+        sources.sort(key=lambda source: source.best_fit["coalescence_time"])
+        for number, source in enumerate(sources, 1):
+            source.id = f"source_{number}"
+            self._test_residual(source)
+        record, packages = self.record, ("lisamesh", "lalsuite", "numba", "numpy", "scipy")
+        span = {"start": record.start, "duration": record.end - record.start, "step": record.step}
+        versions = {name: version(name) for name in packages}
+        settings = self.settings.model_dump(exclude_none=True)
+        return Results(sources, settings, span | asdict(self.weighting), versions)
+
+    def _completed(self, given: Mapping[str, float]) -> Source:
+        """Only masses and a time are needed, because the F-statistic finds the rest."""
+        angles = LISA_ANGLES if "lisa_longitude" in given else BARYCENTRIC_ANGLES
+        unused = dict.fromkeys((*angles, "iota", "phase"), 0.0) | {"luminosity_distance": 1e4}
+        return typed_source(unused | dict(given), self.record)
+
+    def _start_from(self, source: Source) -> Candidate:
+        candidate = self.search.start_from(source.intrinsic, lisa_time(source, self.orbit))
+        if candidate.snr < _FAINTEST_START:
+            raise InputError(
+                f"There is no signal near the start given at {source.coalescence_time:.10g} s "
+                f"(SNR {candidate.snr:.1f}). Correct its masses and time, or use `lisamesh run`."
+            )
+        return candidate
+
+    def _measure(self, candidate: Candidate, rank: int) -> SourceResult:
+        times, fit = self.prior.parts[self.prior.time], candidate.best
+        slack = _TIME_SLACK * (self.prior.time in self.settings.priors)
+        if not times.minimum - slack <= candidate.time <= times.maximum + slack:
+            reason = "It merges outside the prior on time, which by default is the span of the data."
+            return without_posterior(candidate, self.orbit, reason)
+
+        def progress(stage: str, share: float) -> None:
+            self.progress(f"SNR {candidate.snr:.0f}: {stage.lower()}", share)
+
+        stretch = stretch_of(self.search.residual, self.weighting, fit)
+        stretch = replace(stretch, channels=stretch.channels + stretch.signal_of(fit, self.waveform))
+        exact = ExactLikelihood(stretch, self.weighting, self.waveform, fit)
+        coordinates = Coordinates(self.prior, self.orbit, candidate.time)
+        rng = np.random.default_rng([self.settings.seed, 2, rank])
+        try:
+            posterior = Inference(exact, coordinates, rng, progress).run(
+                self._within_prior(candidate, stretch), self.settings.samples, self.settings.likelihood
+            )
+        except CheckError as error:
+            return without_posterior(candidate, self.orbit, str(error))
+        result = with_posterior(posterior, coordinates, rng)
+        self.search.subtract(_best(result), in_place_of=fit)
+        return result
+
+    def _within_prior(self, candidate: Candidate, stretch: TdiRecord) -> Candidate:
+        """The search ignores the prior, so its peaks may have to be found again inside it."""
+        box, best = self.prior.box, candidate.peaks[0, :4]
+        if np.all((best >= box[0]) & (best <= box[1])):
+            return replace(candidate, box=np.hstack([box, candidate.box[:, 4:]]))
+        data = WhitenedData(stretch, self.weighting, self.waveform)
+        return refine(data, candidate.peaks[:, :5], box)
+
+    def _test_residual(self, source: SourceResult) -> None:
+        source.checks["residual_snr"] = left = self.search.loudest_left(_best(source))
+        if left > self.settings.search.snr_threshold:
+            source.warnings.append(
+                f"The fit leaves a signal of SNR {left:.0f}: the waveform or the prior does not "
+                "describe the data, so do not trust this source's parameters."
+            )
+
+
+def _best(source: SourceResult) -> Source:
+    return Source(*(source.best_fit[name] for name in Source._fields))

@@ -1,0 +1,69 @@
+"""All that is needed to make one source's likelihoods again."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from ..arrays import Array
+from ..data.covariance import Weighting
+from ..data.record import TdiRecord
+from ..errors import InputError
+from ..physics.parameters import Source
+from ..physics.waveforms import waveform_named
+from ..threads import managed_threads
+from .base import Likelihood
+from .compression import Compression
+from .exact import ExactLikelihood
+from .meshfree import MeshfreeLikelihood
+from .sparse import SparseLikelihood
+
+
+@dataclass(frozen=True)
+class Recipe:
+    stretch: TdiRecord  # with the other sources taken out
+    weighting: Weighting
+    waveform: str
+    near: Array
+    reference: Array
+    probes: Array
+    guide: Array
+    frequency_tolerance: float
+    node_tolerance: float
+    margin: float
+
+    @classmethod
+    def of(cls, meshfree: MeshfreeLikelihood) -> "Recipe":
+        compression = meshfree.compression
+        exact = compression.exact
+        return cls(
+            *(exact.stretch, exact.weighting, exact.model.waveform.name, exact.near.batch[0]),
+            *(compression.reference.batch[0], compression.probes, meshfree.guide),
+            *(compression.tolerance, meshfree.tolerance, meshfree.margin),
+        )
+
+    @cached_property
+    def _exact(self) -> ExactLikelihood:
+        waveform = waveform_named(self.waveform)
+        return ExactLikelihood(self.stretch, self.weighting, waveform, Source(*self.near))
+
+    @cached_property
+    def _sparse(self) -> SparseLikelihood:
+        reference, tolerance = Source(*self.reference), self.frequency_tolerance
+        return SparseLikelihood(Compression(self._exact, reference, self.probes, tolerance))
+
+    @cached_property
+    def _meshfree(self) -> MeshfreeLikelihood:
+        compression = self._sparse.compression
+        return MeshfreeLikelihood(compression, self.guide, self.node_tolerance, self.margin)
+
+    def likelihood(self, name: str, device: str = "cpu") -> Likelihood:
+        name, device = name.lower(), device.lower()
+        if name not in ("meshfree", "sparse", "exact"):
+            raise InputError(f"There is no likelihood {name!r}. Choose meshfree, sparse or exact.")
+        if device not in ("cpu", "gpu") or (device == "gpu" and name != "meshfree"):
+            raise InputError(f"The {name} likelihood cannot run on {device!r}. Use device='cpu'.")
+        with managed_threads():
+            if device == "gpu":
+                from .gpu import GpuLikelihood
+
+                return GpuLikelihood(self._meshfree)
+            return getattr(self, f"_{name}")

@@ -1,0 +1,128 @@
+"""The public functions."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .analysis import Analysis
+from .data.conditioning import choose_weighting
+from .data.record import TdiRecord
+from .data.sangria import read_sangria, write_sangria
+from .data.simulation import simulate_record
+from .errors import InputError
+from .examples import example_settings
+from .likelihood.exact import ExactLikelihood, stretch_of
+from .physics.waveforms import waveform_named
+from .progress import progress_bars
+from .results.records import Results
+from .results.storage import require_writable, save_results
+from .settings import PriorSetting, Settings, SimulationSettings, StartingPoints
+from .threads import managed_threads
+
+Config = str | Path | Mapping[str, Any]
+
+
+def run(
+    data: str | Path | None = None,
+    output: str | Path | None = None,
+    *,
+    example: str | None = None,
+    zero_noise: bool = False,
+    config: Config | None = None,
+    seed: int | None = None,
+    samples: int | None = None,
+    no_spins: bool = False,
+    waveform: str | None = None,
+    likelihood: str | None = None,
+    overwrite: bool = False,
+    report: bool = True,
+    progress: bool = False,
+    start: Config | Sequence[Mapping[str, float]] | None = None,
+) -> Results:
+    """Find the mergers in a file, or in a built-in example, and give each a checked posterior.
+
+    `config` is a TOML file or a dictionary; the other arguments win over it. The results are also
+    written to the folder `output`, if one is given, with plots unless `report` is false.
+    With `start`, this is `infer`.
+    """
+    if (data is None) == (example is None):
+        raise InputError("Give either a data file or --example binary1, but not both.")
+    if zero_noise and example is None:
+        raise InputError("--zero-noise applies only to --example. Leave it out.")
+    options = {"seed": seed, "samples": samples, "waveform": waveform, "likelihood": likelihood}
+    settings = _settings(config, options, no_spins)
+    starts = None if start is None else _starting_points(start)
+    if output is not None:
+        require_writable(Path(output), overwrite)
+    with managed_threads(), progress_bars(progress) as show:
+        if data is None:
+            record = _example(str(example), zero_noise, settings)
+        else:
+            record = read_sangria(data, settings.detector)
+        results = Analysis(record, settings, show).run(starts)
+        results.data |= {"file": str(data)} if data else {"example": example, "zero_noise": zero_noise}
+        if output is not None:
+            show("Writing", 0.0)
+            require_writable(Path(output), overwrite)  # another run may have finished meanwhile
+            save_results(results, Path(output), report)
+    return results
+
+
+def infer(
+    data: str | Path | None = None,
+    output: str | Path | None = None,
+    *,
+    start: Config | Sequence[Mapping[str, float]] | None = None,
+    **options: Any,
+) -> Results:
+    """As `run`, without the search: fit only the sources in `start`.
+
+    `start` is a TOML file with [[sources]], a dictionary of one source's parameters, or a list of
+    those. Each needs its masses and its time. An example starts from its own parameters.
+    """
+    if start is None and not options.get("example"):
+        raise InputError("infer needs starting parameters. Give --start, or use `lisamesh run`.")
+    return run(data, output, start=example_settings(options["example"]) if start is None else start, **options)
+
+
+def simulate(settings: Config, output: str | Path, *, overwrite: bool = False) -> list[float]:
+    """Write simulated data in the Sangria layout, and return each source's optimal SNR."""
+    chosen, path = SimulationSettings.load(settings), Path(output)
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give the name of a file, such as data.h5.")
+    if path.exists() and not overwrite:
+        raise InputError(f"{path} already exists. Choose another name, or pass --overwrite.")
+    with managed_threads():
+        record, signal, sources = simulate_record(chosen)
+        known = {"noise": {"confusion": record.noise.confusion, "check": False}}
+        snrs = []
+        for source in sources:
+            weighting = choose_weighting(record, Settings.load(known))
+            stretch = stretch_of(record, weighting, source)
+            exact = ExactLikelihood(stretch, weighting, waveform_named(chosen.waveform), source)
+            snrs.append(float(np.sqrt(exact.overlaps(source)[1])))
+        write_sangria(path, record, signal, sources)
+    return snrs
+
+
+def _settings(config: Config | None, options: dict[str, Any], no_spins: bool) -> Settings:
+    settings = Settings.load(config)
+    changes = {name: value for name, value in options.items() if value is not None}
+    if no_spins:
+        changes["priors"] = settings.priors | dict.fromkeys(("spin_1z", "spin_2z"), PriorSetting(value=0))
+    return Settings.load(dict(settings) | changes)
+
+
+def _starting_points(start: Config | Sequence[Mapping[str, float]]) -> list[dict[str, float]]:
+    given = start if isinstance(start, str | Path | Mapping) else {"sources": start}
+    if not (sources := StartingPoints.load(given).sources):
+        raise InputError("The starting parameters name no source. Add a [[sources]] table.")
+    return sources
+
+
+def _example(name: str, zero_noise: bool, settings: Settings) -> TdiRecord:
+    shared = {key: getattr(settings, key) for key in ("seed", "noise", "detector", "waveform")}
+    chosen = SimulationSettings.load(example_settings(name) | shared | {"zero_noise": zero_noise})
+    return simulate_record(chosen).record

@@ -1,0 +1,52 @@
+"""What a run returns."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from ..arrays import Array
+from ..errors import InputError
+
+if TYPE_CHECKING:
+    from ..likelihood.base import Likelihood
+    from ..likelihood.recipe import Recipe
+
+
+@dataclass
+class SourceResult:
+    """One merger. If it has no posterior, `samples` is None and `warnings` says why."""
+
+    id: str
+    snr: float
+    best_fit: dict[str, float]
+    warnings: list[str] = field(default_factory=list)
+    waveform: str | None = None
+    log_evidence: float | None = None
+    log_evidence_error: float | None = None
+    sky_modes: list[dict[str, Any]] = field(default_factory=list)
+    checks: dict[str, Any] = field(default_factory=dict)
+    prior: dict[str, Any] = field(default_factory=dict)
+    samples: Array | None = field(default=None, repr=False)
+    load_recipe: "Callable[[], Recipe] | None" = field(default=None, repr=False)
+
+    @cached_property
+    def recipe(self) -> "Recipe":
+        if self.load_recipe is None:
+            raise InputError(f"{self.id} has no posterior, and so no likelihood. See its warnings.")
+        return self.load_recipe()
+
+    def likelihood(self, name: str = "meshfree", device: str = "cpu") -> "Likelihood":
+        """A function from a table with the posterior's columns to an array of log-likelihoods.
+
+        `name` is "meshfree", "sparse" or "exact". The first also runs with `device="gpu"`.
+        """
+        return self.recipe.likelihood(name, device)
+
+
+@dataclass
+class Results:
+    sources: list[SourceResult]  # in order of merger time
+    settings: dict[str, Any]
+    data: dict[str, Any]  # what was read, and the band and noise that were used
+    versions: dict[str, str]

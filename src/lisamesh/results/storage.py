@@ -1,0 +1,131 @@
+"""The files of an output folder. docs/formats.md describes them."""
+
+import json
+from dataclasses import asdict, fields
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import h5py
+import numpy as np
+
+from ..errors import InputError
+from ..files import staging
+from .records import Results, SourceResult
+
+if TYPE_CHECKING:
+    from ..likelihood.recipe import Recipe
+
+FORMAT_VERSION = 1
+CATALOGUE, POSTERIOR, LIKELIHOOD, CORNER = "catalogue.json", "posterior.h5", "likelihood.h5", "corner.png"
+_IN_CATALOGUE = [f.name for f in fields(SourceResult) if f.repr and f.name != "prior"]
+
+
+def require_writable(folder: Path, overwrite: bool) -> None:
+    """Fail now, not after the work is done."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file. Give a folder for the results.")
+    if folder.exists() and any(folder.iterdir()) and not overwrite:
+        raise InputError(f"{folder} already exists. Choose another folder, or pass --overwrite.")
+    with staging(next(p for p in (folder, *folder.absolute().parents) if p.exists()), CATALOGUE):
+        pass
+
+
+def save_results(results: Results, folder: Path, plots: bool) -> None:
+    ours = (POSTERIOR, LIKELIHOOD, CORNER)
+    stale = [f"{old.name}/{name}" for old in folder.glob("source_[0-9]*") for name in ours]
+    with staging(folder, CATALOGUE, stale) as new:
+        entries = []
+        for source in results.sources:
+            entries.append({name: getattr(source, name) for name in _IN_CATALOGUE})
+            if source.samples is None:
+                continue
+            entries[-1]["posterior"] = f"{source.id}/{POSTERIOR}"
+            (new / source.id).mkdir()
+            _write_posterior(new / source.id / POSTERIOR, source)
+            _write_recipe(new / source.id / LIKELIHOOD, source.recipe)
+            if plots:
+                from .corner import corner_plot  # late: matplotlib is slow to load
+
+                corner_plot(source).savefig(new / source.id / CORNER)
+        catalogue = {"format_version": FORMAT_VERSION} | vars(results) | {"sources": entries}
+        (new / CATALOGUE).write_text(json.dumps(catalogue, indent=1) + "\n")
+
+
+def load_results(folder: str | Path) -> Results:
+    """The results that a run wrote to this folder."""
+    folder = Path(folder).absolute()
+    try:
+        catalogue = json.loads((folder / CATALOGUE).read_bytes())
+        _require_known(catalogue.pop("format_version"), folder)
+        sources = [_read_source(folder, entry) for entry in catalogue.pop("sources")]
+        return Results(sources, **catalogue)
+    except InputError:
+        raise
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{folder} does not hold whole results: {error}. Check the path.") from error
+
+
+def _require_known(version: int, path: Path) -> None:
+    if version > FORMAT_VERSION:
+        raise InputError(f"{path} has format {version}, from a later lisamesh. Upgrade to read it.")
+
+
+def _read_source(folder: Path, entry: dict[str, Any]) -> SourceResult:
+    source = SourceResult(**{name: entry[name] for name in _IN_CATALOGUE})
+    if "posterior" in entry:
+        path = folder / entry["posterior"]
+        with h5py.File(path) as file:
+            _require_known(file.attrs["format_version"], path)
+            source.samples = file["posterior_samples"][()]
+            source.prior = json.loads(file["prior"][()])
+        source.load_recipe = partial(_read_recipe, path.with_name(LIKELIHOOD))
+    return source
+
+
+def _write_posterior(path: Path, source: SourceResult) -> None:
+    from ..physics.parameters import Source
+    from ..physics.waveforms import waveform_named
+
+    weighting, waveform = source.recipe.weighting, waveform_named(source.recipe.waveform)
+    best = Source(*(source.best_fit[name] for name in Source._fields))
+    frequencies = np.geomspace(weighting.low, weighting.high, 2000)
+    with h5py.File(path, "w") as file:
+        file.attrs["format_version"] = FORMAT_VERSION
+        file["posterior_samples"] = source.samples
+        file["prior"] = json.dumps(source.prior)
+        file["log_evidence"], file["log_evidence_error"] = source.log_evidence, source.log_evidence_error
+        file["reference_frequency"] = waveform.reference_frequency(best.intrinsic)
+        spectra = [frequencies, *weighting.spectra(frequencies)]
+        file["noise_spectrum"] = np.rec.fromarrays(spectra, names=["frequency", *"AET"])
+
+
+def _write_recipe(path: Path, recipe: "Recipe") -> None:
+    with h5py.File(path, "w") as file:
+        file.attrs["format_version"] = FORMAT_VERSION
+        file["channels"] = recipe.stretch.channels
+        file["start"], file["step"] = recipe.stretch.start, recipe.stretch.step
+        file["weighting"] = json.dumps(asdict(recipe.weighting))
+        for field in fields(recipe)[2:]:
+            file[field.name] = getattr(recipe, field.name)
+
+
+def _read_recipe(path: Path) -> "Recipe":
+    from ..data.covariance import Weighting  # late: samples load without the compiled code
+    from ..data.record import TdiRecord
+    from ..likelihood.recipe import Recipe
+    from ..physics.detector import Detector
+    from ..physics.noise import Noise
+    from ..physics.orbits import EqualArmOrbit
+
+    try:
+        with h5py.File(path) as file:
+            _require_known(file.attrs["format_version"], path)
+            stored = {name: item[()] for name, item in file.items()}
+    except OSError as error:
+        raise InputError(f"{path} is missing or damaged. Restore it, or run again.") from error
+    band = json.loads(stored.pop("weighting"))
+    noise, instrument = Noise(**band.pop("noise")), band.pop("detector")
+    detector = Detector(EqualArmOrbit(**instrument["orbit"]), instrument["tdi_generation"])
+    stretch = TdiRecord(*(stored.pop(name) for name in ("channels", "start", "step")), detector, noise)
+    return Recipe(stretch, Weighting(noise, detector, **band), stored.pop("waveform").decode(), **stored)

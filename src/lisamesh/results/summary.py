@@ -1,0 +1,99 @@
+"""Medians, intervals and sky modes of a posterior, and the tables that show them."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from rich.console import RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from ..arrays import Array
+from ..physics.frames import SKY_MODES, Orientation, direction, sky_mode_index
+from .records import Results, SourceResult
+
+UNITS = {
+    **dict.fromkeys(("chirp_mass", "mass_1", "mass_2"), "Msun"),
+    **dict.fromkeys(("mass_ratio", "spin_1z", "spin_2z"), ""),
+    "luminosity_distance": "Mpc",
+    **dict.fromkeys(("iota", "psi", "phase", "ecliptic_longitude", "ecliptic_latitude"), "rad"),
+    **dict.fromkeys(("coalescence_time", "lisa_time"), "s"),
+    **dict.fromkeys(("lisa_longitude", "lisa_latitude", "lisa_psi"), "rad"),
+}
+_PERIODS = {"psi": np.pi, "lisa_psi": np.pi} | dict.fromkeys(
+    ("phase", "ecliptic_longitude", "lisa_longitude"), 2 * np.pi
+)
+
+
+def unbroken(samples: Array, name: str) -> Array:
+    """A column. An angle with a peak across its seam is cut at its widest gap instead."""
+    values, period = samples[name], _PERIODS.get(name)
+    if period:
+        ordered = np.sort(values)
+        gaps = np.diff(ordered, append=ordered[0] + period)
+        if gaps.max() > max(1.5 * gaps[-1], 0.02 * period):
+            return np.where(values > ordered[np.argmax(gaps)], values - period, values)
+    return values
+
+
+def sky_modes(columns: Mapping[str, Array], best: int) -> list[dict[str, Any]]:
+    """The weight and mean position of each of the eight modes, counted from sample `best`."""
+    longitude, latitude = columns["lisa_longitude"], columns["lisa_latitude"]
+    index = sky_mode_index(longitude, latitude, Orientation(longitude[best], latitude[best], 0))
+    towards = direction(columns["ecliptic_longitude"], columns["ecliptic_latitude"])
+    modes = []
+    for k, (reflection, turns) in enumerate(SKY_MODES):
+        x, y, z = towards[:, index == k].sum(axis=1)
+        weight = float(np.mean(index == k))
+        modes.append(
+            {
+                "reflection": reflection,
+                "quarter_turns": turns,
+                "weight": weight,
+                "ecliptic_longitude": np.arctan2(y, x) % (2 * np.pi) if weight else None,
+                "ecliptic_latitude": np.arctan2(z, np.hypot(x, y)) if weight else None,
+            }
+        )
+    return modes
+
+
+def _interval_table(samples: Array) -> Table:
+    table = Table("parameter", "median", "5%", "95%", "unit", box=None, header_style="bold")
+    for column in table.columns[1:4]:
+        column.justify = "right"
+    for name, unit in UNITS.items():
+        median, low, high = np.quantile(unbroken(samples, name), [0.5, 0.05, 0.95])
+        if high - low > 1e-13 * abs(median):
+            digits = int(np.clip(2 - np.floor(np.log10(high - low)), 0, 12))
+            table.add_row(name, *(f"{value:.{digits}f}" for value in (median, low, high)), unit)
+        else:
+            table.add_row(name, f"{median:.10g}", "fixed", "", unit)
+    return table
+
+
+def _describe(source: SourceResult) -> Iterator[RenderableType]:
+    time = source.best_fit["lisa_time"]
+    yield Text(f"\n{source.id}: SNR {source.snr:.1f}, merging at {time:.0f} s", "bold")
+    if source.samples is not None:
+        yield _interval_table(source.samples)
+        for mode in sorted(source.sky_modes, key=lambda mode: -mode["weight"]):
+            if mode["weight"] >= 0.005:
+                place = "longitude {ecliptic_longitude:.3f}, latitude {ecliptic_latitude:.3f}"
+                yield Text(f"Sky mode with weight {mode['weight']:.2f} at {place.format(**mode)}")
+        yield Text(
+            f"{source.checks['effective_samples']:.0f} effective samples; ln L good to "
+            f"{source.checks['log_likelihood_error']:.3f}; "
+            f"ln Z = {source.log_evidence:.2f} ± {source.log_evidence_error:.2f}"
+        )
+    yield from (Text(f"Warning: {warning}", "yellow") for warning in source.warnings)
+
+
+def summary(results: Results) -> Iterator[RenderableType]:
+    data, count = results.data, len(results.sources)
+    yield Text(
+        f"{count or 'No'} merger{'' if count == 1 else 's'} in {data['duration'] / 86400:.1f} days of TDI "
+        f"{data['detector']['tdi_generation']}, {1e3 * data['low']:.3g} to {1e3 * data['high']:.3g} mHz, "
+        f"{'with' if data['noise']['confusion'] else 'without'} confusion noise."
+    )
+    for source in results.sources:
+        yield from _describe(source)
