@@ -53,11 +53,12 @@ class Alignment:
 
 class AlignedChart:
     _BLOCKS: tuple[Sequence[int], ...] = (range(TIME), range(TIME, _SHEET))
+    _SKY_SHEETS = 1
 
     def __init__(self, coordinates: Coordinates, alignment: Alignment) -> None:
         self._coordinates, self._alignment, free = coordinates, alignment, coordinates.free
         self._paired = coordinates.are_free(PSI, PHASE)
-        self.sheets = 4 if self._paired else 1
+        self.sheets = self._SKY_SHEETS * (4 if self._paired else 1)
         self.periods = np.array([self._periods().get(axis, 0.0) for axis in free])
         groups = [np.flatnonzero(np.isin(free, block)) for block in self._BLOCKS]
         self.blocks: Sequence[Array] = [group for group in groups if 0 < len(group) < len(free)]
@@ -120,7 +121,7 @@ class AmplitudeChart(AlignedChart):
     with a± as in the F-statistic. They are the same all over a short signal's posterior.
     """
 
-    _BLOCKS = ((LONGITUDE, LATITUDE),)
+    _BLOCKS: tuple[Sequence[int], ...] = (range(TIME, _SHEET),)
     _AMPLITUDES = (IOTA, DISTANCE, PSI, PHASE)
 
     @classmethod
@@ -164,31 +165,51 @@ class AmplitudeChart(AlignedChart):
         return self._log_jacobian(full, direct, crossed) + super()._from_chart(full)
 
 
-class FaceOnChart(AmplitudeChart):
-    """Also moves the sky so that the direction from which the source would be face-on is a pole.
+class FoldedChart(AmplitudeChart):
+    """Also lays the eight sky octants on one another, so that one fit serves them all."""
 
-    Face-on sources can be furthest away, so the prior has a spike there, which this flattens. Each
-    sky octant is a disc, ζ = [(1 - |s|) / (1 + |s|)]² exp(4i longitude). With ρ = σ+/σ- reflected
-    into the disc, the spike is at ζ = ρ, and ζ → (ρ - ζ) / (1 - ρ*ζ) is its own inverse.
-    """
+    _BLOCKS = ((LONGITUDE, LATITUDE),)
+    _SKY_SHEETS = 8
 
     @classmethod
     def fits(cls, coordinates: Coordinates) -> bool:
         return super().fits(coordinates) and coordinates.are_free(LONGITUDE, LATITUDE)
 
+    def _to_chart(self, full: Array) -> Array:
+        log_jacobian = super()._to_chart(full)
+        quadrant, full[:, LONGITUDE] = np.divmod(4 * full[:, LONGITUDE], _TURN)
+        full[:, _SHEET] += 4 * (quadrant % 4) + 16 * (full[:, LATITUDE] < 0)
+        full[:, LATITUDE] = np.abs(full[:, LATITUDE])
+        return log_jacobian + np.log(4)
+
+    def _from_chart(self, full: Array) -> Array:
+        sheet = full[:, _SHEET].astype(int)
+        full[:, LONGITUDE] = (full[:, LONGITUDE] + _TURN * (sheet // 4 % 4)) / 4
+        height = np.where(full[:, LATITUDE] >= 0, full[:, LATITUDE], np.nan)
+        full[:, LATITUDE], full[:, _SHEET] = height * (1 - 2 * (sheet // 16)), sheet % 4
+        return super()._from_chart(full) + np.log(4)
+
+
+class FaceOnChart(FoldedChart):
+    """Also moves the sky so that the direction from which the source would be face-on is the pole.
+
+    Face-on sources can be furthest away, so the prior has a spike there, which this flattens. The
+    folded sky is a disc, ζ = [(1 - |s|) / (1 + |s|)]² exp(4i longitude). With ρ = σ+/σ- reflected
+    into the disc, the spike is at ζ = ρ, and ζ → (ρ - ζ) / (1 - ρ*ζ) is its own inverse.
+    """
+
     @staticmethod
     def _exchange(full: Array) -> Array:
         ratio = (full[:, IOTA] + 1j * full[:, DISTANCE]) / (full[:, PSI] + 1j * full[:, PHASE])
         ratio /= np.maximum(np.abs(ratio) ** 2, 1)
-        height, longitude = np.abs(full[:, LATITUDE]), full[:, LONGITUDE]
-        root = np.where(height <= 1, (1 - height) / (1 + height), np.nan)
-        disc = root**2 * np.exp(4j * longitude)
+        height = np.where(np.abs(full[:, LATITUDE] - 0.5) <= 0.5, full[:, LATITUDE], np.nan)
+        root = (1 - height) / (1 + height)
+        disc = root**2 * np.exp(1j * full[:, LONGITUDE])
         denominator = 1 - ratio.conj() * disc
         image = (ratio - disc) / denominator
         new_root = np.sqrt(np.abs(image))
-        new_height = (1 - new_root) / (1 + new_root)
-        full[:, LONGITUDE] = longitude // (_TURN / 4) * (_TURN / 4) + np.angle(image) % _TURN / 4
-        full[:, LATITUDE] = np.copysign(new_height, full[:, LATITUDE])
+        full[:, LATITUDE] = new_height = (1 - new_root) / (1 + new_root)
+        full[:, LONGITUDE] = np.angle(image) % _TURN
         stretch = (1 - np.abs(ratio) ** 2) / np.abs(denominator) ** 2 * (root / new_root) ** 2
         return np.log(stretch**2 * (1 - new_height**2) / (1 - height**2))
 

@@ -7,7 +7,7 @@ import numpy as np
 from ..arrays import Array
 from ..physics.frames import Orientation, sky_mode_image
 from ..sampling.target import Chart, Population
-from .charts import AlignedChart, Alignment, AmplitudeChart, FaceOnChart
+from .charts import AlignedChart, Alignment, AmplitudeChart, FaceOnChart, FoldedChart
 from .coordinates import IOTA, LATITUDE, LONGITUDE, PERIODS, PHASE, PSI, Coordinates
 
 
@@ -19,7 +19,7 @@ class MergerTarget:
         alignment: Alignment,
     ) -> None:
         self.coordinates, self._log_likelihood = coordinates, log_likelihood
-        kinds = [AlignedChart, *(k for k in (AmplitudeChart, FaceOnChart) if k.fits(coordinates))]
+        kinds = [AlignedChart, *(k for k in (AmplitudeChart, FoldedChart, FaceOnChart) if k.fits(coordinates))]
         self.charts: Sequence[Chart] = [kind(coordinates, alignment) for kind in kinds]
 
     def evaluate(self, points: Array) -> Population:

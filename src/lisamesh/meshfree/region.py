@@ -48,8 +48,11 @@ class Region:
 def farthest_points(points: Array, count: int) -> Array:
     """Indices of `count` points, each as far as can be from those before it."""
     distances = np.full(len(points), np.inf)
-    chosen = [int(np.argmax((points**2).sum(axis=1)))]
+    norms = (points**2).sum(axis=1)
+    chosen = [int(np.argmax(norms))]
     while len(chosen) < min(count, len(points)):
-        distances = np.minimum(distances, ((points - points[chosen[-1]]) ** 2).sum(axis=1))
+        last = chosen[-1]
+        distances = np.minimum(distances, norms + norms[last] - points @ (2 * points[last]))
+        distances[last] = -np.inf
         chosen.append(int(np.argmax(distances)))
     return np.array(chosen)

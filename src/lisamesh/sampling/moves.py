@@ -38,7 +38,7 @@ class _BlockMove:
 class Redraw(_BlockMove):
     """An independent draw from the mixture. It crosses between modes."""
 
-    _SHEET_HOPS = 0.5
+    _SHEET_HOPS = 0.25
 
     def _propose(self, y: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         proposed = self.mixture.draw(len(y), rng)

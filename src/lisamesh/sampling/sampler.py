@@ -19,6 +19,7 @@ _MOVES_PER_SWEEP = 10
 _FEWEST_PER_WALKER = 4  # effective samples; with fewer, a stuck walker would not show
 _DRIFT_LIMIT = 4.0
 _ROUNDS = 7
+_TAIL = 0.04  # walkers stick in tails, so moves are also judged by how they empty these
 
 
 @dataclass(frozen=True)
@@ -55,21 +56,29 @@ class Sweep:
     def tune(self, population: Population, beta: float) -> Population:
         """Try every move once, and keep a mix that speeds up the slowest observables."""
         before = _observed(self.target, population)
+        low, high = np.quantile(before, [_TAIL, 1 - _TAIL], axis=0)
+
+        def with_tails(values: Array) -> Array:
+            return np.hstack([values, values < low, values > high])
+
+        before = with_tails(before)
         variances, rates = before.var(axis=0), {}
         for move in self.moves:
             population = metropolis(self.target, population, move, beta, self.rng)
-            after = _observed(self.target, population)
+            after = with_tails(_observed(self.target, population))
             rates[id(move)] = np.mean((after - before) ** 2, axis=0) / (2 * variances + 1e-300)
             before = after
 
         def remaining(moves: list[Move]) -> float:
-            """Roughly the sum of squared autocorrelation times."""
+            """Roughly the sum of cubed autocorrelation times."""
             progress = sum(-np.log1p(-np.minimum(rates[id(move)], 0.9)) for move in moves)
-            return float(np.sum((progress + 1e-3)[variances > 1e-24] ** -2.0))
+            return float(np.sum((progress + 1e-3)[variances > 1e-24] ** -3.0))
 
         self.best_redraw = min(self._whole, key=lambda move: remaining([move]))
         # Jump distances miss rare modes and far tails, so these moves always have a place.
-        chosen = [self.moves[0], self.best_redraw, *self._exploring[:2]]
+        chosen = [self.moves[0], *self._exploring[:2]]
+        best = max(rates[id(move)].mean() for move in self._whole)
+        chosen += [move for move in self._whole if rates[id(move)].mean() >= best / 4]
         while len(chosen) < _MOVES_PER_SWEEP:
             chosen.append(min(self.moves, key=lambda move: remaining([*chosen, move])))
         self.moves = [chosen[i] for i in self.rng.permutation(len(chosen))]

@@ -7,6 +7,7 @@ from scipy.special import ndtr
 
 from ..arrays import Array
 from ..data.covariance import Weighting
+from ..errors import InputError
 from ..physics.constants import SOLAR_MASS
 from ..physics.parameters import chirp_mass
 from ..physics.waveforms import Waveform, chirps, time_to_merger
@@ -54,6 +55,10 @@ def place_templates(
     audible = (last > 2 * weighting.low) & (amplitude.max(axis=1) > 1e-3)
 
     waiting, kept = np.flatnonzero(audible), []
+    if not len(waiting):
+        raise InputError(
+            f"No merger of {lightest:g} to {heaviest:g} solar masses is in the band. Widen [band] or [search]."
+        )
     while len(waiting):
         kept.append(waiting[0])
         shares = amplitude[waiting[1:]] * amplitude[kept[-1]]

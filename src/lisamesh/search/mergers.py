@@ -13,7 +13,7 @@ from ..physics.parameters import Source, to_smooth
 from ..physics.signal import ringdown_time
 from ..physics.waveforms import Waveform
 from .bank import Bank, place_templates
-from .matched_filter import find_triggers
+from .matched_filter import MatchedFilter
 from .refine import Candidate, refine
 from .whitened import WhitenedData
 
@@ -35,7 +35,10 @@ class Search:
         self, record: TdiRecord, weighting: Weighting, waveform: Waveform, masses: tuple[float, float]
     ) -> None:
         self.residual, self.weighting, self.waveform = record, weighting, waveform
-        self.bank = place_templates(waveform, weighting, *masses)
+        self.filter = self._filter(place_templates(waveform, weighting, *masses))
+
+    def _filter(self, bank: Bank) -> MatchedFilter:
+        return MatchedFilter(bank, self.waveform, self.weighting, self.residual.step)
 
     def whitened(self, start: float = -np.inf, end: float = np.inf) -> WhitenedData:
         margin = 5 * self.weighting.filter_length(self.residual.step) * self.residual.step
@@ -48,22 +51,22 @@ class Search:
             channels += self.residual.signal_of(in_place_of, self.waveform)
         self.residual = replace(self.residual, channels=channels)
 
-    def _triggers_about(self, time: float, intrinsic: Array, bank: Bank) -> Array:
+    def _triggers_about(self, time: float, intrinsic: Array, matched: MatchedFilter) -> Array:
         reach, record = ringdown_time(intrinsic) + HOUR, self.residual
         time = np.clip(time, record.start, record.end)
         span = max(time - reach, record.start), min(time + reach, record.end)
-        return find_triggers(self.whitened(*span), bank, span, 0.0)
+        return matched(self.whitened(*span), span, 0.0)
 
     def loudest_left(self, source: Source) -> float:
         """The highest SNR that the bank finds in the residual, about this source's merger."""
-        triggers = self._triggers_about(source.coalescence_time, source.intrinsic, self.bank)
+        triggers = self._triggers_about(source.coalescence_time, source.intrinsic, self.filter)
         return float(triggers["snr"].max(initial=0))
 
     def start_from(self, intrinsic: Array, time: float) -> Candidate:
         """The merger near these masses, spins and time at LISA. It is then subtracted."""
         top = min(0.12 / (intrinsic[:2].sum() * SOLAR_MASS), self.weighting.high)
         bank = Bank(intrinsic[None], np.array([max(top, 2 * self.weighting.low)]))
-        loudest = np.sort(self._triggers_about(time, intrinsic, bank), order="snr")["time"][-1]
+        loudest = np.sort(self._triggers_about(time, intrinsic, self._filter(bank)), order="snr")["time"][-1]
         starts = np.array([[*to_smooth(intrinsic), start] for start in (time, loudest)])
         candidate = refine(self.whitened(), starts, SEARCH_BOX)
         self.subtract(candidate.best)
@@ -71,9 +74,9 @@ class Search:
 
     def run(self, threshold: float) -> list[Candidate]:
         """Every merger above this SNR, loudest first."""
-        data, templates = self.whitened(), self.bank.templates
+        data, templates = self.whitened(), self.filter.templates
         span = self.residual.start, self.residual.end
-        triggers = find_triggers(data, self.bank, span, _TRIGGER_SHARE * threshold)
+        triggers = self.filter(data, span, _TRIGGER_SHARE * threshold)
         candidates: list[Candidate] = []
         tried: list[tuple[float, Array]] = []
         while len(triggers):
@@ -93,8 +96,8 @@ class Search:
                 self.subtract(candidate.best)
                 # A subtraction changes the triggers only where there were some.
                 span = triggers["time"].min() - 2 * HOUR, triggers["time"].max() + 2 * HOUR
-                triggers = find_triggers(
-                    self.whitened(*span), self.bank, span, _TRIGGER_SHARE * threshold
+                triggers = self.filter(
+                    self.whitened(*span), span, _TRIGGER_SHARE * threshold
                 )
                 loudest = candidate.time, candidate.best.intrinsic
             tried.append(loudest)
