@@ -11,7 +11,8 @@ from .data.record import TdiRecord
 from .data.simulation import typed_source
 from .errors import CheckError, InputError
 from .inference.coordinates import Coordinates
-from .inference.posterior import Inference, Progress
+from .inference.exploration import Progress
+from .inference.posterior import infer_posterior
 from .inference.priors import Prior
 from .likelihood.exact import ExactLikelihood, stretch_of
 from .physics.frames import BARYCENTRIC_ANGLES, LISA_ANGLES, lisa_time
@@ -90,9 +91,10 @@ class Analysis:
         exact = ExactLikelihood(stretch, self.weighting, self.waveform, fit)
         coordinates = Coordinates(self.prior, self.orbit, candidate.time)
         rng = np.random.default_rng([self.settings.seed, 2, rank])
+        start, settings = self._within_prior(candidate, stretch), self.settings
         try:
-            posterior = Inference(exact, coordinates, rng, progress).run(
-                self._within_prior(candidate, stretch), self.settings.samples, self.settings.likelihood
+            posterior = infer_posterior(
+                exact, coordinates, start, settings.samples, settings.likelihood, rng, progress
             )
         except CheckError as error:
             return without_posterior(candidate, self.orbit, str(error))

@@ -10,9 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..arrays import Array
-from ..likelihood.compression import Compression
-from ..meshfree.polynomials import Trend
-from ..physics.parameters import Source
+from ..likelihood.alignment import Alignment
 from .coordinates import (
     DISTANCE,
     IOTA,
@@ -31,24 +29,6 @@ from .coordinates import (
 
 _TURN = 2 * np.pi
 _SHEET = 11
-
-
-class Alignment:
-    """Polynomials in masses and spins for the (2,2) harmonic's delay, phase and log amplitude."""
-
-    def __init__(self, coordinates: Coordinates, compression: Compression, points: Array) -> None:
-        points = points[:: max(1, len(points) // 200)]
-        intrinsic = Source(*coordinates.to_sources(points)[0].T).intrinsic
-        amplitude, turns = compression.waves(intrinsic)[:, 0].swapaxes(0, 1)
-        share = compression.power[0] / compression.power[0].sum()
-        self.frequency = share @ compression.frequencies
-        offset = compression.frequencies - self.frequency
-        delay = -turns @ (share * offset) / (share @ offset**2)
-        values = np.column_stack([delay, _TURN * turns @ share, np.log(amplitude**2 @ share) / 2])
-        self._trend = Trend.fit(coordinates.expand(points)[:, :4], values, 3)
-
-    def __call__(self, full: Array) -> Array:
-        return self._trend(full[:, :4]).T
 
 
 class AlignedChart:
@@ -75,12 +55,12 @@ class AlignedChart:
         return full
 
     def _shear(self, full: Array, sign: float) -> None:
-        delay, phase, log_amplitude = self._alignment(full)
+        delay, phase, amplitude = self._alignment(self._coordinates.smooth(full))
         moves_time = self._coordinates.are_free(TIME)
         time = full[:, TIME] - (delay if sign < 0 and moves_time else 0)
         full[:, PHASE] -= sign * (phase - _TURN * self._alignment.frequency * time) / 2
         if self._coordinates.are_free(DISTANCE):
-            full[:, DISTANCE] -= sign * log_amplitude
+            full[:, DISTANCE] -= sign * np.log(np.abs(amplitude))
         full[:, TIME] += sign * delay * moves_time
 
     def _to_chart(self, full: Array) -> Array:

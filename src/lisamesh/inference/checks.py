@@ -7,33 +7,31 @@ import numpy as np
 from ..arrays import Array
 from ..likelihood.meshfree import MeshfreeLikelihood
 
-ERROR_LIMIT = 0.05  # in ln L, once a constant is removed
-_SPARSE_SAMPLES, _EXACT_SAMPLES = 200, 5
+ERROR_LIMIT = 0.05  # in ln L
+_SPARSE_SAMPLES, _EXACT_SAMPLES = 500, 5
+_EDGE = 0.9  # of the region's radius
 
 
-class Errors(NamedTuple):
-    """The largest differences in ln L."""
-
-    interpolation: float  # meshfree against sparse
-    quadrature: float  # sparse against exact
+class Checks(NamedTuple):
+    interpolation: float  # the largest difference between meshfree and sparse ln L
+    quadrature: float  # and between sparse and exact
+    at_edge: bool  # the posterior reaches the edge of the interpolant's region
+    unresolved: bool  # the kernel itself doubts some samples
 
     @property
-    def total(self) -> float:
+    def error(self) -> float:
         return self.interpolation + self.quadrature
 
 
-def measure_errors(
-    likelihood: MeshfreeLikelihood, sources: Array, rng: np.random.Generator
-) -> Errors:
-    """On 200 random samples, and on the five of them that the frequencies should hold worst."""
-    chosen = sources[rng.choice(len(sources), _SPARSE_SAMPLES)]
-    compression = likelihood.compression
+def check(likelihood: MeshfreeLikelihood, sources: Array, rng: np.random.Generator) -> Checks:
+    """Against sparse on random samples, and against exact on five that should be hard for it."""
+    chosen, compression = sources[rng.choice(len(sources), _SPARSE_SAMPLES)], likelihood.compression
     sparse = likelihood.fallback.attempt(chosen)[0]
-    interpolation = likelihood.attempt(chosen)[0] - sparse
     worst = np.argsort(-compression.representation_errors(chosen[:60]))[: _EXACT_SAMPLES - 1]
     hardest = np.append(worst, np.argmin(sparse))
-    quadrature = sparse[hardest] - compression.exact.evaluate(chosen[hardest])
-    # The constant is not removed from so few points: it is zero at the reference by construction.
-    return Errors(
-        float(np.abs(interpolation - np.median(interpolation)).max()), float(np.abs(quadrature).max())
+    return Checks(
+        float(np.abs(likelihood.attempt(chosen)[0] - sparse).max()),
+        float(np.abs(sparse[hardest] - compression.exact.evaluate(chosen[hardest])).max()),
+        bool(np.mean(likelihood.radius(sources) > _EDGE) > 1e-4),
+        bool(np.mean(~likelihood.attempt(sources)[1]) > 1e-3),
     )

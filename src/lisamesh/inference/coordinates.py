@@ -64,6 +64,14 @@ class Coordinates:
         full[:, self.free] = points
         return full
 
+    def smooth(self, full: Array) -> Array:
+        """The coordinates of `to_smooth`, from expanded points."""
+        smooth = np.array(full[:, :4], order="C")
+        if self.names[MASS] != "chirp_mass":
+            ratio = np.exp(full[:, RATIO])
+            smooth[:, 0] += np.log(primary_mass(self.names[MASS], chirp_mass(1.0, ratio), ratio))
+        return smooth
+
     def from_sources(self, sources: Array) -> Array:
         """Fixed parameters are dropped, whatever their values."""
         return self._encode(all_columns(Source(*sources.T), self.orbit))[:, self.free]

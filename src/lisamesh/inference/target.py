@@ -1,24 +1,22 @@
 """The posterior of one merger, as the sampler sees it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from ..arrays import Array
+from ..likelihood.alignment import Alignment
+from ..likelihood.meshfree import MeshfreeLikelihood
 from ..physics.frames import Orientation, sky_mode_image
 from ..sampling.target import Chart, Population
-from .charts import AlignedChart, Alignment, AmplitudeChart, FaceOnChart, FoldedChart
+from .charts import AlignedChart, AmplitudeChart, FaceOnChart, FoldedChart
 from .coordinates import IOTA, LATITUDE, LONGITUDE, PERIODS, PHASE, PSI, Coordinates
 
 
 class MergerTarget:
-    def __init__(
-        self,
-        coordinates: Coordinates,
-        log_likelihood: Callable[[Array], Array],
-        alignment: Alignment,
-    ) -> None:
-        self.coordinates, self._log_likelihood = coordinates, log_likelihood
+    def __init__(self, coordinates: Coordinates, likelihood: MeshfreeLikelihood) -> None:
+        self.coordinates, self.likelihood = coordinates, likelihood
+        self.alignment = alignment = Alignment(likelihood)
         kinds = [AlignedChart, *(k for k in (AmplitudeChart, FoldedChart, FaceOnChart) if k.fits(coordinates))]
         self.charts: Sequence[Chart] = [kind(coordinates, alignment) for kind in kinds]
 
@@ -26,7 +24,7 @@ class MergerTarget:
         with np.errstate(all="ignore"):
             sources, log_prior = self.coordinates.to_sources(points)
         allowed, log_likelihood = np.isfinite(log_prior), np.full(len(points), -np.inf)
-        log_likelihood[allowed] = self._log_likelihood(sources[allowed])
+        log_likelihood[allowed] = self.likelihood.attempt(sources[allowed])[0]
         return Population(points, log_prior, log_likelihood)
 
     def mirror(self, points: Array, rng: np.random.Generator) -> Array:

@@ -65,7 +65,7 @@ class Compression:
             _real_blocks(diagonal * (0.5 + 0.5j)),
             np.reshape([_real_blocks(self._gram[p][None]) for p in pairs], (-1, 6 * LANES)),
             *correction,
-            np.pad(self.power[:, 1:], ((0, 0), (0, 1))).ravel(),
+            np.pad(np.sqrt(self.power[:, 1:] * self.power[:, :-1]), ((0, 0), (0, 1))).ravel(),
         )
         self.arrays = (
             np.append(self.response.origin, self.reference_log_likelihood),

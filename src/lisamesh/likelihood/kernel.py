@@ -10,7 +10,7 @@ from ..physics.response import LANES, polarisation_constants, respond, sky_const
 from ..physics.trigonometry import ONE
 
 _WIDTH = 6 * LANES
-_PI = np.float32(np.pi)
+_STEP_SCALE = np.float32(2 * np.pi / 2.5)  # eight points err by (step / 2.5 rad)⁸
 
 
 @inlined
@@ -36,8 +36,8 @@ def _unresolved(turns: Array, power: Array) -> float:
     """Estimated SNR² of what the frequencies miss, from the phase steps between them."""
     total = np.float32(0)
     for i in range(len(power) - 1):
-        half_step = _PI * (turns[i + 1] - turns[i])
-        square = half_step * half_step
+        step = _STEP_SCALE * (turns[i + 1] - turns[i])
+        square = step * step
         square = square if square < ONE else ONE
         square *= square
         square *= square

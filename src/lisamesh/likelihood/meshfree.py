@@ -14,8 +14,8 @@ from .sparse import LocalLikelihood, SparseLikelihood, flat_waves
 # In the coordinates of `to_smooth`. Only the waveform limits the region; a prior does not.
 MODELLED_BOX = np.array(
     [
-        [np.log(MASS_RANGE[0]), np.log(SMALLEST_MASS_RATIO), -0.999, -0.999],
-        [np.log(MASS_RANGE[1]), 0.0, 0.999, 0.999],
+        [np.log(MASS_RANGE[0] / 2), np.log(SMALLEST_MASS_RATIO) - 1e-9, -1.0, -1.0],
+        [np.log(MASS_RANGE[1]), 1e-9, 1.0, 1.0],
     ]
 )
 _PROBES = 64
@@ -44,10 +44,9 @@ class MeshfreeLikelihood(LocalLikelihood):
         self.orbit = compression.exact.orbit
         self.guide, self.tolerance, self.margin = guide, tolerance, margin
         points = np.unique(to_smooth(guide[:, :4]), axis=0)
-        box = np.array([np.minimum(MODELLED_BOX[0], points.min(0)), np.maximum(MODELLED_BOX[1], points.max(0))])
-        region, rng = Region.around(points, box, margin), np.random.default_rng(0)
+        region, rng = Region.around(points, MODELLED_BOX, margin), np.random.default_rng(0)
         if len(points) < 200:  # as when masses and spins are fixed
-            points = np.vstack([points, Region.around(points, box, 1).draw(200, rng)])
+            points = np.vstack([points, Region.around(points, MODELLED_BOX, 1).draw(200, rng)])
         snr = np.sqrt(compression.power + 1e-12 * compression.power.max())
         self.interpolant = fit_interpolant(
             lambda smooth: flat_waves(compression.waves(from_smooth(smooth))),
@@ -57,7 +56,6 @@ class MeshfreeLikelihood(LocalLikelihood):
             tolerance,
             rng,
         )
-        self.interpolant_arrays = self.interpolant.arrays()
 
     def radius(self, sources: Array) -> Array:
         """How far out in the region each source is: 0 at its centre and 1 at its edge."""
@@ -71,7 +69,7 @@ class MeshfreeLikelihood(LocalLikelihood):
         arrays, (features, wave) = self.compression.arrays, self.scratch_sizes()
         values, trusted = np.empty(len(sources)), np.empty(len(sources), bool)
         kernel.meshfree_batch(
-            np.ascontiguousarray(sources), self.interpolant_arrays, arrays, np.empty(features),
+            np.ascontiguousarray(sources), self.interpolant.arrays, arrays, np.empty(features),
             np.empty(wave, np.float32), kernel.new_scratch(arrays), values, trusted,
         )  # fmt: skip
         return values, trusted

@@ -9,12 +9,13 @@ smaller error for each term than interpolation does, and terms are what an evalu
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import linalg
 from scipy.spatial.distance import cdist
 
-from ..arrays import Array, inlined
+from ..arrays import Array, compiled, inlined
 from .polynomials import monomial_steps, monomials
 from .region import Region, farthest_points
 
@@ -37,9 +38,13 @@ class Interpolant:
         return len(self.basis)
 
     def __call__(self, points: Array) -> Array:
-        features = _features(self.region.whiten(points), self.nodes, self.degree)
-        return features @ self.coefficients.T @ self.basis
+        """Shape (points, outputs), in single precision; NaN outside the region."""
+        values = np.full((len(points), self.basis.shape[1]), np.nan, np.float32)
+        features = np.empty(self.coefficients.shape[1] + 4)
+        _interpolate_all(np.ascontiguousarray(points), self.arrays, features, values)
+        return values.astype(float)
 
+    @cached_property
     def arrays(self) -> tuple[Array, ...]:
         """What `interpolate` takes."""
         region, steps = self.region, monomial_steps(len(self.nodes), self.degree)
@@ -136,3 +141,10 @@ def interpolate(point: tuple, arrays: tuple, features: Array, out: Array) -> boo
         for i in range(basis.shape[1]):
             out[i] += share * basis[k, i]
     return True
+
+
+@compiled
+def _interpolate_all(points: Array, arrays: tuple, features: Array, values: Array) -> None:
+    for i in range(len(points)):
+        point = points[i, 0], points[i, 1], points[i, 2], points[i, 3]
+        interpolate(point, arrays, features, values[i])

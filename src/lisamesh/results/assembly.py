@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..inference.checks import ERROR_LIMIT
 from ..inference.coordinates import Coordinates
 from ..inference.posterior import Posterior
 from ..likelihood.recipe import Recipe
@@ -21,12 +22,14 @@ def without_posterior(candidate: Candidate, orbit: EqualArmOrbit, reason: str) -
 def with_posterior(
     posterior: Posterior, coordinates: Coordinates, rng: np.random.Generator
 ) -> SourceResult:
-    order = rng.permutation(len(posterior.points))  # so that any first rows are a fair sample
-    sampled, prior = coordinates.columns(posterior.points[order]), coordinates.prior
+    samples = posterior.samples
+    # Shuffled, so that any first rows are a fair sample.
+    population = samples.population.take(rng.permutation(len(samples.population.points)))
+    sampled, prior = coordinates.columns(population.points), coordinates.prior
     columns = all_columns(Source(*(sampled[name] for name in Source._fields)), coordinates.orbit)
     columns |= sampled
     columns["log_prior"] = prior.log_column_density(columns)
-    columns["log_likelihood"] = posterior.log_likelihood[order]
+    columns["log_likelihood"] = population.log_likelihood
     best = int(np.argmax(columns["log_likelihood"]))
     edges, meshfree = prior.edges_reached(columns), posterior.meshfree
     recipe = Recipe.of(meshfree)
@@ -36,12 +39,14 @@ def with_posterior(
         best_fit={name: float(columns[name][best]) for name in COLUMNS},
         warnings=[f"The posterior reaches the prior's edge in {', '.join(edges)}."] * bool(edges),
         waveform=recipe.waveform,
-        log_evidence=float(posterior.log_evidence),
-        log_evidence_error=posterior.log_evidence_error,
+        log_evidence=samples.evidence.log_value,
+        log_evidence_error=samples.evidence.error,
         sky_modes=sky_modes(columns, best),
         checks={
-            "effective_samples": posterior.effective_samples,
-            "log_likelihood_error": posterior.errors.total,
+            "effective_samples": samples.effective,
+            "log_likelihood_error": posterior.log_likelihood_error,
+            "meshfree_error": posterior.meshfree_error,
+            "meshfree_passed": posterior.meshfree_error <= ERROR_LIMIT,
             "prior_edges": edges,
             "likelihood": posterior.likelihood_name,
             "reweighting_efficiency": posterior.reweighting_efficiency,

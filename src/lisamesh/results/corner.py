@@ -25,7 +25,7 @@ def _axis(samples: Array, name: str) -> tuple[Array, list[tuple[float, str]], st
     values = unbroken(samples, name)
     low, high = np.quantile(values, [0.001, 0.999])
     low, high = low - 0.04 * (high - low), high + 0.04 * (high - low)
-    label, offset = name, 0.0
+    label, offset = name.replace("y_d", "y\nd").replace("c_l", "c\nl").replace("_", " "), 0.0
     if high - low < 0.01 * abs(low):
         offset = round((low + high) / 2, int(-np.floor(np.log10(high - low))))
         label += f"\n{'−' if offset > 0 else '+'} {abs(offset):.12g}"

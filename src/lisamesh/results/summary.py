@@ -31,7 +31,7 @@ def unbroken(samples: Array, name: str) -> Array:
     if period:
         ordered = np.sort(values)
         gaps = np.diff(ordered, append=ordered[0] + period)
-        if gaps.max() > max(1.5 * gaps[-1], 0.02 * period):
+        if gaps[-1] < 0.005 * period and gaps.max() > 0.02 * period:
             return np.where(values > ordered[np.argmax(gaps)], values - period, values)
     return values
 

@@ -42,15 +42,14 @@ class Sweep:
         self.target, self.rng = target, rng
         self.moves: list[Move] = [Mirror(target)]
         self._whole: list[Redraw] = []
-        self._exploring: list[Move] = []
+        differences: dict[tuple[int, ...], list[Move]] = {}
         for chart in (FittedChart(chart, archive) for chart in target.charts):
             for block in (np.arange(archive.shape[1]), *chart.chart.blocks):
                 parts = chart, block, Mixture(chart.archive[:, block], components, rng)
-                redraw, difference = Redraw(*parts), Difference(*parts)
-                self.moves += [redraw, Drift(*parts), difference]
-                if len(block) == archive.shape[1]:
-                    self._whole.append(redraw)
-                    self._exploring.append(difference)
+                self.moves += [redraw := Redraw(*parts), Drift(*parts), Difference(*parts)]
+                self._whole += [redraw] * (len(block) == archive.shape[1])
+                differences.setdefault(tuple(block), []).append(self.moves[-1])
+        self._exploring = list(differences.values())[:2]
         self.best_redraw = self._whole[0]
 
     def tune(self, population: Population, beta: float) -> Population:
@@ -76,7 +75,7 @@ class Sweep:
 
         self.best_redraw = min(self._whole, key=lambda move: remaining([move]))
         # Jump distances miss rare modes and far tails, so these moves always have a place.
-        chosen = [self.moves[0], *self._exploring[:2]]
+        chosen = [self.moves[0], *(min(m, key=lambda move: remaining([move])) for m in self._exploring)]
         best = max(rates[id(move)].mean() for move in self._whole)
         chosen += [move for move in self._whole if rates[id(move)].mean() >= best / 4]
         while len(chosen) < _MOVES_PER_SWEEP:

@@ -1,0 +1,122 @@
+"""Find where the posterior is, with a tempered population and a rough, growing interpolant."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Array
+from ..errors import CheckError
+from ..likelihood.compression import Compression
+from ..likelihood.exact import ExactLikelihood
+from ..likelihood.meshfree import MeshfreeLikelihood, choose_probes
+from ..physics.parameters import Source
+from ..sampling.sampler import WALKERS, cool, explore
+from ..sampling.target import Population
+from ..search.refine import Candidate
+from .coordinates import Coordinates
+from .start import starting_points
+from .target import MergerTarget
+
+Progress = Callable[[str, float], None]
+
+TOLERANCE = 0.007  # on ‖error‖ in units of SNR; ln L errs by a few times as much
+_ROUGH_TOLERANCE, _ROUGH_MARGIN = 0.2, 3.0
+_MOST_STAGES = 60
+_GUIDE_SIZE = 4000
+
+
+@dataclass
+class Walkers:
+    """A population's recent history, and the likelihood that it moves in."""
+
+    target: MergerTarget
+    history: list[Population]
+    rng: np.random.Generator
+
+    @property
+    def likelihood(self) -> MeshfreeLikelihood:
+        return self.target.likelihood
+
+    def sources(self, population: Population | None = None) -> Array:
+        return self.target.coordinates.to_sources((population or Population.join(self.history)).points)[0]
+
+    def rebuild(self, guide: Array, tolerance: float, margin: float, recompress: bool = False) -> None:
+        """Fit a new interpolant to the guide and the walkers, with new frequencies if needed."""
+        pool = Population.join(self.history)
+        guide = np.vstack([self.rng.permutation(part)[:_GUIDE_SIZE] for part in (guide, self.sources())])
+        compression, probes = self.likelihood.compression, choose_probes(guide)
+        fine = min(tolerance, TOLERANCE)
+        if (
+            recompress
+            or abs(pool.log_likelihood.max() - compression.reference_log_likelihood) > 50
+            or compression.representation_errors(probes).max() > max(2 * fine, tolerance / 2)
+        ):
+            best = self.sources(pool.take(np.argmax(pool.log_likelihood, keepdims=True)))[0]
+            compression = Compression(compression.exact, Source(*best), probes, fine)
+        likelihood = MeshfreeLikelihood(compression, guide, tolerance, margin)
+        self.target = MergerTarget(self.target.coordinates, likelihood)
+        moved = [self.target.evaluate(population.points) for population in self.history]
+        self.history = [_without_stragglers(population, 0.0, self.rng) for population in moved]
+
+
+def _without_stragglers(population: Population, beta: float, rng: np.random.Generator) -> Population:
+    """Walkers outside the region, or hopelessly far below the others, restart from those."""
+    lost = ~np.isfinite(population.log_likelihood)
+    height = np.where(lost, -1e300, beta * np.nan_to_num(population.log_likelihood) + population.log_prior)
+    lost |= height < np.quantile(height, 0.75, method="higher") - 25
+    replacements = rng.choice(np.flatnonzero(~lost), len(lost))
+    return population.take(np.where(lost, replacements, np.arange(len(lost))))
+
+
+def locate(
+    exact: ExactLikelihood,
+    coordinates: Coordinates,
+    candidate: Candidate,
+    rng: np.random.Generator,
+    progress: Progress,
+) -> tuple[Walkers, Array]:
+    """Walkers close to the posterior, and a somewhat wider cloud of sources to guide the fit."""
+    progress("Exploring", 0.0)
+    # Tempering widens the posterior, to find its far parts, but must not drown the signal.
+    beta = float(np.clip(100 / max(candidate.snr, 1) ** 2, 0.25, 1))
+    seeds = starting_points(candidate, coordinates, beta, rng)
+    guide = coordinates.to_sources(seeds)[0]
+    compression = Compression(exact, Source(*guide[0]), choose_probes(guide), TOLERANCE)
+    likelihood = MeshfreeLikelihood(compression, guide, _ROUGH_TOLERANCE, 2 * _ROUGH_MARGIN)
+    target = MergerTarget(coordinates, likelihood)
+    walkers = Walkers(target, [target.evaluate(seeds[np.arange(WALKERS // 2) % len(seeds)])], rng)
+    _spread(walkers, beta, progress)
+
+    guide = walkers.sources()
+    while True:
+        progress("Cooling", beta)
+        history, beta = cool(walkers.history, beta, WALKERS, rng)
+        walkers.history = explore(walkers.target, history, beta, rng)
+        guide = walkers.sources() if beta < 0.5 else guide
+        if beta == 1:
+            return walkers, guide
+
+
+def _spread(walkers: Walkers, beta: float, progress: Progress) -> None:
+    """Run hot, growing the region as needed, until the population stops spreading or climbing."""
+    states = []
+    for stage in range(_MOST_STAGES):
+        progress("Exploring", stage / (stage + 3))
+        walkers.history[-1] = _without_stragglers(walkers.history[-1], beta, walkers.rng)
+        walkers.history = explore(walkers.target, walkers.history, beta, walkers.rng)
+        pool, sources, likelihood = Population.join(walkers.history), walkers.sources(), walkers.likelihood
+        widths = walkers.target.observables(pool.points).std(axis=0)
+        states.append(np.append(np.log(widths + 1e-300), beta * pool.log_likelihood.mean() / 5))
+
+        # The rough interpolant must not have become a wall: test it where the walkers are furthest out.
+        radii = likelihood.radius(sources)
+        outermost = sources[np.argsort(radii)[-100::3]]
+        error = np.abs(likelihood.attempt(outermost)[0] - likelihood.fallback.attempt(outermost)[0])
+        allowed = max(1.5, 10 * likelihood.interpolant.error)
+        unresolved = np.mean(~likelihood.attempt(sources)[1]) > 0.05
+        if np.mean(radii > 0.8) > 2e-3 or unresolved or np.median(error) > allowed:
+            walkers.rebuild(sources, _ROUGH_TOLERANCE, _ROUGH_MARGIN)
+        elif len(states) > 2 and np.max(states[-1] - states[-3]) < 0.15:
+            return
+    raise CheckError("The posterior kept spreading, as that of noise does. Narrow the priors.")

@@ -1,0 +1,78 @@
+"""Make meshfree samples follow a slower likelihood, by importance resampling."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Array
+from ..errors import CheckError
+from ..likelihood.base import Likelihood
+from ..physics.parameters import to_smooth
+from ..sampling.diagnostics import resample, weight_efficiency
+from ..sampling.evidence import Evidence
+from ..sampling.sampler import Samples
+from ..sampling.target import Population
+from .coordinates import PHASE, TIME
+from .target import MergerTarget
+
+_LEAST_EFFICIENCY = 0.3
+_FEWEST_ROWS = 100
+
+
+class Reweighted(NamedTuple):
+    samples: Samples
+    efficiency: float
+
+
+def _realigned(target: MergerTarget, points: Array) -> Array:
+    """Shift time and phase to undo the interpolant's error in them. It is a shear, of Jacobian 1.
+
+    A kink in a model's reference frequency moves just these two, and cannot be interpolated.
+    """
+    coordinates, alignment = target.coordinates, target.alignment
+    intrinsic, full = coordinates.to_sources(points)[0][:, :4], coordinates.expand(points)
+    delay, phase, _ = alignment.of_waveform(intrinsic) - alignment(to_smooth(intrinsic))
+    delay *= coordinates.are_free(TIME)
+    full[:, TIME] -= delay
+    full[:, PHASE] += phase / 2 + np.pi * alignment.frequency * delay
+    return coordinates.wrapped(full)[:, coordinates.free]
+
+
+def reweight(
+    target: MergerTarget,
+    samples: Samples,
+    likelihood: Likelihood,
+    wanted: int,
+    rng: np.random.Generator,
+    progress: Callable[[float], None],
+) -> Reweighted:
+    """Uses only as many rows as `wanted` effective samples need, because each call is dear."""
+    total = len(samples.population.points)
+    order, pieces, done = rng.permutation(total), [], 0
+    while True:
+        rows = order[done : max(_FEWEST_ROWS, done + wanted // 10 + 1)]
+        points = _realigned(target, samples.population.points[rows])
+        sources, log_prior = target.coordinates.to_sources(points)
+        allowed, values = np.isfinite(log_prior), np.full(len(rows), -np.inf)
+        values[allowed] = likelihood.evaluate(sources[allowed])
+        pieces.append(Population(points, log_prior, values))
+        done += len(rows)
+
+        new, old = Population.join(pieces), samples.population.take(order[:done])
+        log_weights = new.log_prior + new.log_likelihood - old.log_prior - old.log_likelihood
+        kept = resample(log_weights, done, rng)
+        # Correlation along the chains, the use of only some rows, and repeats all add variance.
+        effective = done / np.sum(np.bincount(kept) ** 2) / (1 / samples.effective - 1 / total + 1 / done)
+        progress(min(effective / wanted, 1))
+        if effective >= wanted or done == total:
+            break
+    if (efficiency := weight_efficiency(log_weights)) < _LEAST_EFFICIENCY:
+        raise CheckError(
+            f"Reweighting keeps only {efficiency:.0%} of the samples, so the waveform cannot be "
+            "interpolated here. Narrow the priors."
+        )
+    log_value = samples.evidence.log_value + np.logaddexp.reduce(log_weights) - np.log(done)
+    error = np.sqrt(samples.evidence.error**2 + (1 / efficiency - 1) / effective)
+    evidence = Evidence(float(log_value), float(error))
+    return Reweighted(Samples(new.take(kept), float(effective), evidence), efficiency)

@@ -1,0 +1,34 @@
+"""The part of a change in the waveform that a change of time, phase or distance could mimic."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..arrays import Array
+from .meshfree import MeshfreeLikelihood
+from .sparse import flat_waves
+
+
+class Alignment:
+    """Delay [s], phase [rad] at `frequency`, and amplitude of the (2,2) harmonic against its carrier."""
+
+    def __init__(self, likelihood: MeshfreeLikelihood) -> None:
+        self._compression = compression = likelihood.compression
+        share = compression.power[0] / compression.power[0].sum()
+        self.frequency = share @ compression.frequencies
+        offset = compression.frequencies - self.frequency
+        readers = np.zeros((3, len(compression.power), 2, len(share)))
+        readers[0, 0, 1] = -share * offset / (share @ offset**2)
+        readers[1, 0, 1], readers[2, 0, 0] = 2 * np.pi * share, share
+        self._readers, whole = flat_waves(readers), likelihood.interpolant
+        coefficients = self._readers @ whole.basis.T @ whole.coefficients
+        self._interpolant = replace(whole, coefficients=coefficients, basis=np.eye(3))
+
+    def __call__(self, smooth: Array) -> Array:
+        """Shape (3, n), as interpolated at points of `to_smooth`; NaN outside the region."""
+        return self._interpolant(smooth).T
+
+    def of_waveform(self, intrinsic: Array) -> Array:
+        """The same from the waveform itself, given masses and spins."""
+        parts = np.array_split(intrinsic, len(intrinsic) // 512 + 1)
+        return np.hstack([self._readers @ flat_waves(self._compression.waves(p)).T for p in parts])
