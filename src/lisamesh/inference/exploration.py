@@ -83,7 +83,7 @@ def locate(
     seeds = starting_points(candidate, coordinates, beta, rng)
     guide = coordinates.to_sources(seeds)[0]
     compression = Compression(exact, Source(*guide[0]), choose_probes(guide), TOLERANCE)
-    likelihood = MeshfreeLikelihood(compression, guide, _ROUGH_TOLERANCE, 2 * _ROUGH_MARGIN)
+    likelihood = MeshfreeLikelihood(compression, guide, _ROUGH_TOLERANCE, _ROUGH_MARGIN)
     target = MergerTarget(coordinates, likelihood)
     walkers = Walkers(target, [target.evaluate(seeds[np.arange(WALKERS // 2) % len(seeds)])], rng)
     _spread(walkers, beta, progress)

@@ -11,7 +11,8 @@ from ..search.refine import Candidate
 from .coordinates import Coordinates
 
 _SEEDS = 256
-_DEPTH = 12.0  # how far below its peak a seed may be, in tempered ln L
+_RIDGE_POINTS = 16
+_DEPTH = 10.0  # how far below its peak a seed may be, in tempered ln L
 
 
 def starting_points(
@@ -19,18 +20,27 @@ def starting_points(
 ) -> Array:
     """Points inside the prior, spread about each peak roughly as prior × likelihood^beta is."""
     statistic, box = candidate.statistic, candidate.box
-    which = resample(np.maximum(beta * (candidate.values - candidate.values[0]), -2), _SEEDS, rng)
+    shares = np.maximum(beta * (candidate.values - candidate.values[0]), -2)
+    # Random walks are slow to spread along a bent ridge, so an optimiser goes ahead of them.
+    ridge = [
+        candidate.along_ridge(candidate.peaks[peak], 3 / beta, rng)
+        for peak in resample(shares, _RIDGE_POINTS, rng)
+    ]
+    anchors = np.vstack([np.clip(candidate.peaks, *box), ridge])
+    heights = statistic.value(statistic.residuals(anchors))
+    drops = beta * (heights.max() - heights)
+    which = resample(-np.where(drops < _DEPTH, np.minimum(drops, 1.5), np.inf), _SEEDS, rng)
     offsets = np.empty((_SEEDS, 7))
-    for index, peak in enumerate(candidate.peaks):
-        offsets[which == index] = candidate.scatter(peak, np.sum(which == index), rng) / np.sqrt(beta)
+    for index in np.unique(which):
+        offsets[which == index] = candidate.scatter(anchors[index], np.sum(which == index), rng)
+    offsets /= np.sqrt(beta)
+    offsets[0] = 0  # the first seed is the peak itself
     # A Fisher matrix knows nothing of bends in a ridge, so offsets that leave it are drawn in.
-    points, pending = candidate.peaks[which], np.arange(_SEEDS)
+    points, pending = anchors[which], np.arange(_SEEDS)
     for _ in range(10):
-        trial = candidate.peaks[which[pending]] + offsets[pending]
-        valid = np.all((trial >= box[0]) & (trial <= box[1]), axis=1)
-        points[pending] = trial = np.clip(trial, *box)
-        drop = candidate.values[which[pending]] - statistic.value(statistic.residuals(trial))
-        pending = pending[(beta * drop > _DEPTH) | ~valid]
+        points[pending] = trial = np.clip(anchors[which[pending]] + offsets[pending], *box)
+        drop = heights[which[pending]] - statistic.value(statistic.residuals(trial))
+        pending = pending[beta * drop > _DEPTH]
         offsets[pending] *= 0.4
         if not len(pending):
             break

@@ -21,7 +21,6 @@ from .region import Region, farthest_points
 
 # (polynomial degree, nodes), in order of cost
 _LADDER = ((3, 16), (4, 32), (5, 48), (5, 128), (6, 192), (7, 320), (7, 640))
-_FILL_IMPORTANCE = 0.02  # of points that only fill the region, against those of the guide
 
 
 @dataclass(frozen=True)
@@ -57,6 +56,11 @@ def _features(whitened: Array, nodes: Array, degree: int) -> Array:
     return np.hstack([squares**2 * np.sqrt(squares), monomials(whitened, degree)])
 
 
+def _fill_importance(distances: Array) -> Array:
+    """Against a guide point's 1. It falls steeply, or the wild far corners would rule the fit."""
+    return 0.05 / (1 + (3 * distances) ** 4)
+
+
 def fit_interpolant(
     function: Callable[[Array], Array],
     region: Region,
@@ -67,13 +71,13 @@ def fit_interpolant(
 ) -> Interpolant:
     """The cheapest interpolant with ‖weights × error‖ < tolerance at the guide points.
 
-    The guide is a cloud of distinct points where accuracy matters, and the nodes follow it. In
-    the rest of the region the error may be some fifty times larger. If no size meets the
-    tolerance, the best is returned, and its `error` says so.
+    The guide is a cloud of distinct points where accuracy matters, and the nodes follow it. Further
+    from it the error grows. If no size meets the tolerance, the best is returned with its `error`.
     """
     order = farthest_points(region.whiten(guide), 2600)
     held_out = np.arange(len(order)) % 6 == 5
     pool, trials = guide[order[~held_out]], guide[order[held_out]]
+    reach = region.radius(pool).max()
     points, importance = np.empty((0, guide.shape[1])), np.empty(0)
     values = expected = np.empty((0, len(weights)))
     fits = []
@@ -81,9 +85,10 @@ def fit_interpolant(
         terms = count + math.comb(guide.shape[1] + degree, degree)
         guided = pool[np.sum(importance == 1) : 2 * terms]
         fill = region.draw(max(terms, 3 * terms - len(pool)) - np.sum(importance < 1), rng)
+        distances = cdist(region.whiten(fill), region.whiten(pool[:300])).min(axis=1) / reach
         points = np.vstack([points, guided, fill])
         values = np.vstack([values, function(np.vstack([guided, fill]))])
-        importance = np.append(importance, [1] * len(guided) + [_FILL_IMPORTANCE] * len(fill))
+        importance = np.concatenate([importance, np.ones(len(guided)), _fill_importance(distances)])
         if len(fresh := trials[len(expected) : 60 + terms // 4]):
             expected = np.vstack([expected, function(fresh)])
 

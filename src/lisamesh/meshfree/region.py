@@ -36,7 +36,7 @@ class Region:
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         """Points all over the region, out to its surface."""
         ball = rng.normal(size=(count, len(self.centre)))
-        ball *= rng.random((count, 1)) ** (1 / 6) / np.linalg.norm(ball, axis=1, keepdims=True)
+        ball *= rng.random((count, 1)) ** (1 / 3) / np.linalg.norm(ball, axis=1, keepdims=True)
         offsets = np.linalg.solve(self.whitening, ball.T).T
         with np.errstate(divide="ignore", invalid="ignore"):
             room = np.where(offsets > 0, self.box[1] - self.centre, self.box[0] - self.centre)

@@ -20,11 +20,17 @@ def jacobian(residuals: Callable[[Array], Array], point: Array, steps: Array, bo
 
 
 def minimise(
-    residuals: Callable[[Array], Array], start: Array, steps: Array, scales: Array, box: Array
+    residuals: Callable[[Array], Array],
+    start: Array,
+    steps: Array,
+    scales: Array,
+    box: Array,
+    enough: float = 0.03,
 ) -> tuple[Array, Array]:
-    """The point with the least sum of squares, to about 0.1, and its residuals.
+    """The point with the least sum of squares, and its residuals.
 
-    `residuals` takes a batch of points. `scales` is the size of a very bold step.
+    `residuals` takes a batch of points. `scales` is the size of a very bold step. It stops when a
+    step gains less than `enough`.
     """
     point = np.clip(start, *box)
     residual, damping = residuals(point[None])[0], 100.0
@@ -46,7 +52,7 @@ def minimise(
         best = int(np.argmax(gains))
         if gains[best] > 0:
             point, residual, damping = trials[best], values[best], dampings[best]
-            if gains[best] < 0.03:
+            if gains[best] < enough:
                 break
         elif (damping := damping * 1000) > 1e12:
             break

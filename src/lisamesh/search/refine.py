@@ -49,6 +49,22 @@ class Candidate:
         draws = rng.standard_normal((count, len(peak))) / np.sqrt(np.maximum(values, 1)) @ vectors.T
         return draws * widths * _SCALES
 
+    def along_ridge(self, peak: Array, drop: float, rng: np.random.Generator) -> Array:
+        """A point on the ridge through a peak, about `drop` lower, towards random spins and ratio."""
+        pulled = slice(1, 4)
+        goal = rng.uniform(*self.box[:, pulled])
+        offset = goal - peak[pulled]
+        distance = np.linalg.norm(offset) + 1e-9
+        width = np.std(self.scatter(peak, 50, rng)[:, pulled] @ offset / distance) + 1e-9
+        # On a Gaussian ridge this spring balances the slope where F has fallen by `drop`.
+        sigmas = np.sqrt(2 * drop)
+        stiffness = np.sqrt(sigmas / distance / min(width, distance / sigmas))
+
+        def residuals(points: Array) -> Array:
+            return np.hstack([self.statistic.residuals(points), stiffness * (points[:, pulled] - goal)])
+
+        return minimise(residuals, peak, _STEPS, _SCALES, self.box, enough=1.0)[0]
+
 
 def _climb(statistic: FStatistic, start: Array, box: Array) -> tuple[Array, float]:
     point, residual = minimise(statistic.residuals, start, _STEPS, _SCALES, box)
