@@ -14,7 +14,7 @@ from .inference.coordinates import Coordinates
 from .inference.exploration import Progress
 from .inference.posterior import infer_posterior
 from .inference.priors import Prior
-from .likelihood.exact import ExactLikelihood, stretch_of
+from .likelihood.exact import ExactLikelihood
 from .physics.frames import BARYCENTRIC_ANGLES, LISA_ANGLES, lisa_time
 from .physics.parameters import Source
 from .physics.waveforms import waveform_named
@@ -86,28 +86,28 @@ class Analysis:
         def progress(stage: str, share: float) -> None:
             self.progress(f"SNR {candidate.snr:.0f}: {stage.lower()}", share)
 
-        stretch = stretch_of(self.search.residual, self.weighting, fit)
-        stretch = replace(stretch, channels=stretch.channels + stretch.signal_of(fit, self.waveform))
-        exact = ExactLikelihood(stretch, self.weighting, self.waveform, fit)
+        self.search.subtract(fit, -1)
+        exact = ExactLikelihood.around(self.search.residual, self.weighting, self.waveform, fit)
         coordinates = Coordinates(self.prior, self.orbit, candidate.time)
         rng = np.random.default_rng([self.settings.seed, 2, rank])
-        start, settings = self._within_prior(candidate, stretch), self.settings
+        start, settings = self._within_prior(candidate, exact), self.settings
         try:
             posterior = infer_posterior(
                 exact, coordinates, start, settings.samples, settings.likelihood, rng, progress
             )
         except CheckError as error:
-            return without_posterior(candidate, self.orbit, str(error))
-        result = with_posterior(posterior, coordinates, rng)
-        self.search.subtract(_best(result), in_place_of=fit)
+            result = without_posterior(candidate, self.orbit, str(error))
+        else:
+            result = with_posterior(posterior, coordinates, rng)
+        self.search.subtract(_best(result))
         return result
 
-    def _within_prior(self, candidate: Candidate, stretch: TdiRecord) -> Candidate:
+    def _within_prior(self, candidate: Candidate, exact: ExactLikelihood) -> Candidate:
         """The search ignores the prior, so its peaks may have to be found again inside it."""
         box, best = self.prior.box, candidate.peaks[0, :4]
         if np.all((best >= box[0]) & (best <= box[1])):
             return replace(candidate, box=np.hstack([box, candidate.box[:, 4:]]))
-        data = WhitenedData(stretch, self.weighting, self.waveform)
+        data = WhitenedData(exact.stretch, exact.weighting, self.waveform)
         return refine(data, candidate.peaks[:, :5], box)
 
     def _test_residual(self, source: SourceResult) -> None:

@@ -13,7 +13,7 @@ from .data.sangria import read_sangria, write_sangria
 from .data.simulation import simulate_record
 from .errors import InputError
 from .examples import example_settings
-from .likelihood.exact import ExactLikelihood, stretch_of
+from .likelihood.exact import ExactLikelihood
 from .physics.waveforms import waveform_named
 from .progress import progress_bars
 from .results.records import Results
@@ -100,8 +100,7 @@ def simulate(settings: Config, output: str | Path, *, overwrite: bool = False) -
         snrs = []
         for source in sources:
             weighting = choose_weighting(record, Settings.load(known))
-            stretch = stretch_of(record, weighting, source)
-            exact = ExactLikelihood(stretch, weighting, waveform_named(chosen.waveform), source)
+            exact = ExactLikelihood.around(record, weighting, waveform_named(chosen.waveform), source)
             snrs.append(float(np.sqrt(exact.overlaps(source)[1])))
         write_sangria(path, record, signal, sources)
     return snrs

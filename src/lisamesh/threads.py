@@ -8,12 +8,16 @@ import scipy.fft
 import scipy.linalg  # loads its BLAS, so that the limit reaches it
 from threadpoolctl import threadpool_limits
 
-_MOST_FFT_THREADS = 4
+_MOST_THREADS = 4  # each holds its own buffers, and more gain little
+
+
+def thread_count() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, _MOST_THREADS)
 
 
 @contextmanager
 def managed_threads() -> Iterator[None]:
     """Threads for FFTs, whose results do not depend on them, and none for BLAS, whose results do."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    with threadpool_limits(1), scipy.fft.set_workers(min(cores or 1, _MOST_FFT_THREADS)):
+    with threadpool_limits(1), scipy.fft.set_workers(thread_count()):
         yield

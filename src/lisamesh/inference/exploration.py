@@ -91,11 +91,11 @@ def locate(
     guide = walkers.sources()
     while True:
         progress("Cooling", beta)
-        history, beta = cool(walkers.history, beta, WALKERS, rng)
-        walkers.history = explore(walkers.target, history, beta, rng)
-        guide = walkers.sources() if beta < 0.5 else guide
+        walkers.history, beta = cool(walkers.history, beta, rng)
         if beta == 1:
             return walkers, guide
+        walkers.history = explore(walkers.target, walkers.history, beta, rng)
+        guide = walkers.sources() if beta < 0.5 else guide
 
 
 def _spread(walkers: Walkers, beta: float, progress: Progress) -> None:

@@ -66,8 +66,7 @@ def infer_posterior(
 
 def _sample(walkers: Walkers, wanted: int, progress: Progress) -> Samples:
     samples = sample(walkers.target, walkers.history, wanted, walkers.rng, partial(progress, "Sampling"))
-    recent = (slice(-8 * WALKERS, -WALKERS), slice(-WALKERS, None))
-    walkers.history = [samples.population.take(rows) for rows in recent]
+    walkers.history = [samples.population.take(slice(-1, -8 * WALKERS, -1))]
     return samples
 
 

@@ -7,19 +7,12 @@ import numpy as np
 from ..arrays import Array
 from ..data.covariance import InverseCovariance, Weighting
 from ..data.record import TdiRecord
+from ..data.stretch import stretch_of
 from ..physics.frames import lisa_time
-from ..physics.parameters import Source, chirp_mass
-from ..physics.signal import Grid, SignalModel, ringdown_time
-from ..physics.waveforms import Waveform, time_to_merger
+from ..physics.parameters import Source
+from ..physics.signal import Grid, SignalModel
+from ..physics.waveforms import Waveform
 from .base import Likelihood
-
-
-def stretch_of(record: TdiRecord, weighting: Weighting, source: Source) -> TdiRecord:
-    """The part of the record that holds all of this source's signal in the band."""
-    settling = weighting.filter_length(record.step) * record.step
-    in_band = time_to_merger(0.75 * weighting.low, chirp_mass(source.mass_1, source.mass_2))
-    time = np.clip(source.coalescence_time, record.start, record.end)
-    return record.between(time - in_band - settling, time + ringdown_time(source.intrinsic) + settling)
 
 
 class ExactLikelihood(Likelihood):
@@ -36,6 +29,13 @@ class ExactLikelihood(Likelihood):
         self.inverse_covariance = InverseCovariance(
             weighting, stretch.step, stretch.size, stretch.missing
         )
+
+    @classmethod
+    def around(
+        cls, record: TdiRecord, weighting: Weighting, waveform: Waveform, source: Source
+    ) -> "ExactLikelihood":
+        """On the times and frequencies of the record that hold this source."""
+        return cls(*stretch_of(record, weighting, waveform, source), waveform, source)
 
     @cached_property
     def weighted_data(self) -> Array:

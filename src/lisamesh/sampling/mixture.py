@@ -6,7 +6,7 @@ from scipy.special import gammaln
 from ..arrays import Array
 from ..meshfree.polynomials import monomials
 
-_ITERATIONS = 14
+_ITERATIONS = 10
 _POINTS_PER_PARAMETER = 2.5
 
 
@@ -67,39 +67,17 @@ class Mixture:
         volumes = np.log(np.einsum("kii->ki", self._factors)).sum(axis=1)
         self._log_heights = (np.log(self._weights) - volumes)[:, None]
 
-    def _assess(self, points: Array) -> tuple[Array, Array, Array]:
-        """Squared distance to each component, each component's share, and the log density."""
-        nu, size = self._freedom, self.dimensions
-        features = monomials((points - self._centre) / self._scale, 2).T
-        squares = np.maximum(self._forms @ features, 0)
-        tails = np.log((1 + squares / nu).astype(np.float32))
-        shares, total = _normalised(self._log_heights - (nu + size) / 2 * tails)
-        constant = gammaln((nu + size) / 2) - gammaln(nu / 2) - size / 2 * np.log(nu * np.pi)
-        return squares, shares, total + constant - np.log(self._scale).sum()
-
     def log_density(self, points: Array) -> Array:
-        return self._assess(points)[2]
-
-    def _scatter(self, components: Array, precision: Array, rng: np.random.Generator) -> Array:
-        normal = rng.standard_normal((len(components), self.dimensions))
-        offsets = np.einsum("nij,nj->ni", self._factors[components], normal)
-        return offsets * self._scale / np.sqrt(precision)[:, None]
+        nu, size = self._freedom, self.dimensions
+        squares = self._forms @ monomials((points - self._centre) / self._scale, 2).T
+        tails = np.log((1 + np.maximum(squares, 0) / nu).astype(np.float32))
+        total = _normalised(self._log_heights - (nu + size) / 2 * tails)[1]
+        constant = gammaln((nu + size) / 2) - gammaln(nu / 2) - size / 2 * np.log(nu * np.pi)
+        return total + constant - np.log(self._scale).sum()
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         components = rng.choice(len(self._weights), count, p=self._weights)
-        precision = rng.chisquare(self._freedom, count) / self._freedom
-        means = self._centre + self._scale * self._means[components]
-        return means + self._scatter(components, precision, rng)
-
-    def step(self, points: Array, size: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-        """A Crank-Nicolson step within a component; it is reversible under the mixture.
-
-        `size` is from 0 to 1. Also returns the log density at the old points.
-        """
-        squares, shares, log_density = self._assess(points)
-        components = (shares.cumsum(axis=0)[:-1] < rng.random(len(points))).sum(axis=0)
-        precision = rng.chisquare(self._freedom + self.dimensions, len(points))
-        precision /= self._freedom + squares[components, np.arange(len(points))]
-        means = self._centre + self._scale * self._means[components]
-        kept = np.sqrt(1 - size**2) * (points - means)
-        return means + kept + size * self._scatter(components, precision, rng), log_density
+        normal = rng.standard_normal((count, self.dimensions))
+        normal /= np.sqrt(rng.chisquare(self._freedom, (count, 1)) / self._freedom)
+        offsets = np.einsum("nij,nj->ni", self._factors[components], normal)
+        return self._centre + self._scale * (self._means[components] + offsets)

@@ -45,14 +45,6 @@ class Redraw(_BlockMove):
         return proposed, self.mixture.log_density(y) - self.mixture.log_density(proposed)
 
 
-class Drift(_BlockMove):
-    """A step of random size in the shape of the nearest component."""
-
-    def _propose(self, y: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-        proposed, log_density = self.mixture.step(y, rng.uniform(0.15, 0.9, (len(y), 1)), rng)
-        return proposed, log_density - self.mixture.log_density(proposed)
-
-
 class Difference(_BlockMove):
     """Differential evolution, between archived points of one component. It explores the tails."""
 

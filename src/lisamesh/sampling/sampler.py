@@ -11,7 +11,7 @@ from .charts import FittedChart
 from .diagnostics import drift, effective_samples, resample, weight_efficiency
 from .evidence import Evidence, bridge_evidence
 from .mixture import Mixture
-from .moves import Difference, Drift, Mirror, Move, Redraw, metropolis
+from .moves import Difference, Mirror, Move, Redraw, metropolis
 from .target import Population, Target
 
 WALKERS = 1024
@@ -46,7 +46,7 @@ class Sweep:
         for chart in (FittedChart(chart, archive) for chart in target.charts):
             for block in (np.arange(archive.shape[1]), *chart.chart.blocks):
                 parts = chart, block, Mixture(chart.archive[:, block], components, rng)
-                self.moves += [redraw := Redraw(*parts), Drift(*parts), Difference(*parts)]
+                self.moves += [redraw := Redraw(*parts), Difference(*parts)]
                 self._whole += [redraw] * (len(block) == archive.shape[1])
                 differences.setdefault(tuple(block), []).append(self.moves[-1])
         self._exploring = list(differences.values())[:2]
@@ -102,11 +102,9 @@ def explore(
     return [population, *sweep(population, beta, 3)]
 
 
-def cool(
-    history: list[Population], beta: float, walkers: int, rng: np.random.Generator
-) -> tuple[list[Population], float]:
+def cool(history: list[Population], beta: float, rng: np.random.Generator) -> tuple[list[Population], float]:
     """Raise beta towards 1 as far as keeps 40% of the effective walkers, and resample."""
-    pool = Population.join(history)
+    pool, walkers = Population.join(history), len(history[-1].points)
     colder = 1.0
     while weight_efficiency((colder - beta) * pool.log_likelihood) < 0.4:
         colder = beta + 0.9 * (colder - beta)
@@ -122,13 +120,14 @@ def sample(
     progress: Callable[[float], None] = lambda share: None,
 ) -> Samples:
     """Run until there are `wanted` effective samples, none from before the chains settled."""
-    population = history[-1]
-    walkers = len(population.points)
+    walkers = WALKERS if wanted > WALKERS else WALKERS // 4
+    population = Population.join(history[::-1])
+    population = population.take(np.arange(walkers) % len(population.points))
     wanted = max(wanted, _FEWEST_PER_WALKER * walkers)
     for attempt in range(_ROUNDS):
         archive = rng.permutation(Population.join(history).points)[: 8000 * (1 + attempt // 2)]
         sweep = Sweep(target, archive, 16 + 8 * attempt, rng)
-        population = sweep.tune(population, 1.0)
+        population = sweep(sweep.tune(population, 1.0), 1.0, 1)[-1]
         # A round ends early when better-fitted moves would probably finish sooner.
         patience = 12 * 2**attempt if attempt < _ROUNDS - 1 else 2000
         history, observed, stride, settled = [], [], 1, True

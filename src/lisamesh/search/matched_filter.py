@@ -1,6 +1,7 @@
 """Matched filtering of a bank by FFT over merger time, in overlapping blocks."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from scipy import fft
@@ -10,6 +11,7 @@ from ..data.covariance import Weighting
 from ..physics.constants import HOUR, SOLAR_MASS
 from ..physics.parameters import chirp_mass
 from ..physics.waveforms import Waveform, time_to_merger
+from ..threads import thread_count
 from .bank import CYCLES, Bank, first_frequency, opening
 from .whitened import WhitenedData
 
@@ -82,11 +84,12 @@ class MatchedFilter:
         series, origin = data.segment(span[0] - before, units * _RATES)
         scale = np.abs(series).max() * np.sqrt(series.shape[1]) + 1e-300
         spectrum = (fft.rfft(series[:2]) / scale).astype(np.complex64)
-        found = []
-        for group in self._groups:
+
+        def filter_group(group: _Group) -> Array:
             count = units * group.rate
             analytic = fft.ifft(spectrum[:, : int(_KEPT * count)], count)
             first, last = (int((time - origin) / group.spacing) for time in span)
+            found = []
             for member, power in zip(group.members, group.powers(analytic, first, last), strict=True):
                 peaks = power.argmax(axis=1)
                 pieces = np.arange(len(peaks))
@@ -95,4 +98,7 @@ class MatchedFilter:
                 triggers["time"] = origin + (first + pieces * group.piece + peaks) * group.spacing
                 triggers["snr"] = np.sqrt(power[pieces, peaks].astype(float)) * scale * _UNIT
                 found.append(triggers[triggers["snr"] >= threshold])
-        return np.concatenate(found)
+            return np.concatenate(found)
+
+        with ThreadPoolExecutor(thread_count()) as pool:
+            return np.concatenate(list(pool.map(filter_group, self._groups[::-1])))

@@ -45,11 +45,10 @@ class Search:
         span = self.residual.between(start - margin, end + margin)
         return WhitenedData(span, self.weighting, self.waveform)
 
-    def subtract(self, source: Source, in_place_of: Source | None = None) -> None:
-        channels = self.residual.channels - self.residual.signal_of(source, self.waveform)
-        if in_place_of:
-            channels += self.residual.signal_of(in_place_of, self.waveform)
-        self.residual = replace(self.residual, channels=channels)
+    def subtract(self, source: Source, times: int = 1) -> None:
+        """With `times` = -1, this puts a source back."""
+        signal = times * self.residual.signal_of(source, self.waveform)
+        self.residual = replace(self.residual, channels=self.residual.channels - signal)
 
     def _triggers_about(self, time: float, intrinsic: Array, matched: MatchedFilter) -> Array:
         reach, record = ringdown_time(intrinsic) + HOUR, self.residual
