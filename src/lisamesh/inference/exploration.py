@@ -23,7 +23,7 @@ Progress = Callable[[str, float], None]
 TOLERANCE = 0.007  # on ‖error‖ in units of SNR; ln L errs by a few times as much
 _ROUGH_TOLERANCE, _ROUGH_MARGIN = 0.2, 3.0
 _MOST_STAGES = 60
-_GUIDE_SIZE = 4000
+_GUIDE_SIZE = 40_000
 
 
 @dataclass
@@ -44,7 +44,7 @@ class Walkers:
     def rebuild(self, guide: Array, tolerance: float, margin: float, recompress: bool = False) -> None:
         """Fit a new interpolant to the guide and the walkers, with new frequencies if needed."""
         pool = Population.join(self.history)
-        guide = np.vstack([self.rng.permutation(part)[:_GUIDE_SIZE] for part in (guide, self.sources())])
+        guide = np.vstack([part[:: len(part) // _GUIDE_SIZE + 1] for part in (guide, self.sources())])
         compression, probes = self.likelihood.compression, choose_probes(guide)
         fine = min(tolerance, TOLERANCE)
         if (
@@ -113,7 +113,7 @@ def _spread(walkers: Walkers, beta: float, progress: Progress) -> None:
         radii = likelihood.radius(sources)
         outermost = sources[np.argsort(radii)[-100::3]]
         error = np.abs(likelihood.attempt(outermost)[0] - likelihood.fallback.attempt(outermost)[0])
-        allowed = max(1.5, 10 * likelihood.interpolant.error)
+        allowed = max(1.5, 5 * likelihood.interpolant.error)
         unresolved = np.mean(~likelihood.attempt(sources)[1]) > 0.05
         if np.mean(radii > 0.8) > 2e-3 or unresolved or np.median(error) > allowed:
             walkers.rebuild(sources, _ROUGH_TOLERANCE, _ROUGH_MARGIN)

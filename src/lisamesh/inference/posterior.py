@@ -13,7 +13,7 @@ from ..search.refine import Candidate
 from .checks import ERROR_LIMIT, Checks, check
 from .coordinates import Coordinates
 from .exploration import TOLERANCE, Progress, Walkers, locate
-from .reweighting import reweight
+from .reweighting import carry_over, reweight
 
 _MARGIN = 1.6
 _BUILDS = 5
@@ -41,23 +41,27 @@ def infer_posterior(
 ) -> Posterior:
     """A posterior with `wanted` effective samples that has passed its checks, or a CheckError."""
     walkers, guide = locate(exact, coordinates, candidate, rng, progress)
-    tolerance, margin, recompress, inaccurate = TOLERANCE, _MARGIN, False, 0
+    tolerance, margin, recompress, samples = TOLERANCE, _MARGIN, False, None
     for rebuilds in range(_BUILDS):
         progress("Building the likelihood", 0.0)
         walkers.rebuild(guide, tolerance, margin, recompress)
-        samples = _sample(walkers, wanted, progress)
+        refitted = samples is not None
+        if samples is not None:
+            samples = carry_over(walkers.target, samples, rng).samples
+        if samples is None or samples.effective < wanted:
+            samples = _sample(walkers, wanted, progress)
         progress("Checking", 0.0)
-        checks = check(walkers.likelihood, walkers.sources(samples.population), rng)
+        sources = walkers.sources(samples.population)
+        checks = check(walkers.likelihood, sources, rng)
         recompress = checks.unresolved or checks.quadrature > ERROR_LIMIT / 2
-        if not (checks.at_edge or recompress):
-            inaccurate += checks.error > ERROR_LIMIT
-            # If even the points that it was fitted to are missed, the waveform has a kink or a jump.
-            hopeless = inaccurate > 1 or walkers.likelihood.interpolant.error > ERROR_LIMIT
-            if likelihood_name != "meshfree" or checks.error <= ERROR_LIMIT or hopeless:
-                return _deliver(walkers, samples, checks, wanted, likelihood_name, rebuilds, progress)
-        guide = np.vstack([guide, walkers.sources(samples.population)[:: max(1, wanted // 4000)]])
-        margin *= 1.5 if checks.at_edge else 1
-        tolerance /= 2 if recompress or checks.error > ERROR_LIMIT else 1
+        # If it fails even where it was refitted, the waveform itself has a kink or a jump.
+        settled = checks.error <= ERROR_LIMIT or refitted or likelihood_name != "meshfree"
+        if settled and not (checks.at_edge or recompress):
+            return _deliver(walkers, samples, checks, wanted, likelihood_name, rebuilds, progress)
+        if checks.at_edge:  # these samples were cut off
+            guide, margin, samples = np.vstack([guide, sources]), 1.5 * margin, None
+        else:
+            guide, tolerance = sources, 0.6 * tolerance
     cause = "reaches its edge" if checks.at_edge else f"errs by {checks.error:.2g} in ln L"
     raise CheckError(
         f"After {_BUILDS} builds the likelihood still {cause}. Narrow the priors, or raise band.minimum."
@@ -65,6 +69,7 @@ def infer_posterior(
 
 
 def _sample(walkers: Walkers, wanted: int, progress: Progress) -> Samples:
+    wanted = int(1.04 * wanted)  # reweighting, if it comes to that, loses a few
     samples = sample(walkers.target, walkers.history, wanted, walkers.rng, partial(progress, "Sampling"))
     walkers.history = [samples.population.take(slice(-1, -8 * WALKERS, -1))]
     return samples

@@ -39,6 +39,24 @@ def _realigned(target: MergerTarget, points: Array) -> Array:
     return coordinates.wrapped(full)[:, coordinates.free]
 
 
+def _resampled(samples: Samples, rows: Array, new: Population, rng: np.random.Generator) -> Reweighted:
+    old, total = samples.population.take(rows), len(samples.population.points)
+    log_weights = new.log_prior + new.log_likelihood - old.log_prior - old.log_likelihood
+    kept, efficiency = resample(log_weights, len(rows), rng), weight_efficiency(log_weights)
+    # Correlation along the chains, the use of only some rows, and repeats all add variance.
+    variance = (1 / samples.effective - 1 / total + 1 / len(rows)) * np.sum(np.bincount(kept) ** 2) / len(rows)
+    log_value = samples.evidence.log_value + np.logaddexp.reduce(log_weights) - np.log(len(rows))
+    error = np.sqrt(samples.evidence.error**2 + (1 / efficiency - 1) * variance)
+    evidence = Evidence(float(log_value), float(error))
+    return Reweighted(Samples(new.take(kept), float(1 / variance), evidence), efficiency)
+
+
+def carry_over(target: MergerTarget, samples: Samples, rng: np.random.Generator) -> Reweighted:
+    """From an earlier meshfree likelihood to the target's."""
+    points = samples.population.points
+    return _resampled(samples, np.arange(len(points)), target.evaluate(points), rng)
+
+
 def reweight(
     target: MergerTarget,
     samples: Samples,
@@ -48,8 +66,7 @@ def reweight(
     progress: Callable[[float], None],
 ) -> Reweighted:
     """Uses only as many rows as `wanted` effective samples need, because each call is dear."""
-    total = len(samples.population.points)
-    order, pieces, done = rng.permutation(total), [], 0
+    order, pieces, done = rng.permutation(len(samples.population.points)), [], 0
     while True:
         rows = order[done : max(_FEWEST_ROWS, done + wanted // 10 + 1)]
         points = _realigned(target, samples.population.points[rows])
@@ -58,21 +75,13 @@ def reweight(
         values[allowed] = likelihood.evaluate(sources[allowed])
         pieces.append(Population(points, log_prior, values))
         done += len(rows)
-
-        new, old = Population.join(pieces), samples.population.take(order[:done])
-        log_weights = new.log_prior + new.log_likelihood - old.log_prior - old.log_likelihood
-        kept = resample(log_weights, done, rng)
-        # Correlation along the chains, the use of only some rows, and repeats all add variance.
-        effective = done / np.sum(np.bincount(kept) ** 2) / (1 / samples.effective - 1 / total + 1 / done)
-        progress(min(effective / wanted, 1))
-        if effective >= wanted or done == total:
+        result = _resampled(samples, order[:done], Population.join(pieces), rng)
+        progress(min(result.samples.effective / wanted, 1))
+        if result.samples.effective >= wanted or done == len(order):
             break
-    if (efficiency := weight_efficiency(log_weights)) < _LEAST_EFFICIENCY:
+    if result.efficiency < _LEAST_EFFICIENCY:
         raise CheckError(
-            f"Reweighting keeps only {efficiency:.0%} of the samples, so the waveform cannot be "
-            "interpolated here. Narrow the priors."
+            f"Reweighting keeps only {result.efficiency:.0%} of the samples, so the waveform cannot "
+            "be interpolated here. Narrow the priors."
         )
-    log_value = samples.evidence.log_value + np.logaddexp.reduce(log_weights) - np.log(done)
-    error = np.sqrt(samples.evidence.error**2 + (1 / efficiency - 1) / effective)
-    evidence = Evidence(float(log_value), float(error))
-    return Reweighted(Samples(new.take(kept), float(effective), evidence), efficiency)
+    return result

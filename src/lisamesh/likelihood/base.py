@@ -11,14 +11,12 @@ from ..physics.frames import COLUMNS, source_from_columns
 from ..physics.orbits import EqualArmOrbit
 from ..physics.parameters import Source
 
-_ROWS_AT_ONCE = 1 << 14
-
 
 class Likelihood(ABC):
     """ln L = (d|h) - (h|h)/2, the log of the likelihood ratio against noise alone."""
 
     orbit: EqualArmOrbit
-    rows_at_once = _ROWS_AT_ONCE
+    rows_at_once = 1 << 14
 
     @abstractmethod
     def evaluate(self, sources: Array) -> Array:
@@ -34,9 +32,19 @@ class Likelihood(ABC):
             shape = np.broadcast_shapes(*(column.shape for column in columns.values()))
         except ValueError:
             raise InputError("The columns differ in length. Give one value for each row.") from None
-        source = [np.broadcast_to(c, shape).flat for c in source_from_columns(columns, self.orbit)]
-        values = np.empty(shape or 1)
-        for first in range(0, values.size, self.rows_at_once):
+        source = source_from_columns(columns, self.orbit)
+        flat = [(c if c.shape == shape else np.broadcast_to(c, shape)).reshape(-1) for c in source]
+        values = np.empty(len(flat[0]))
+        for first in range(0, len(values), self.rows_at_once):
             rows = slice(first, first + self.rows_at_once)
-            values.flat[rows] = self.evaluate(np.stack([column[rows] for column in source], 1))
-        return values
+            values[rows] = self.evaluate(_gathered([column[rows] for column in flat]))
+        return values.reshape(shape or 1)
+
+
+def _gathered(columns: list[Array]) -> Array:
+    """The columns side by side, copied in pieces that stay in the cache."""
+    batch = np.empty((len(columns[0]), len(columns)))
+    for first in range(0, len(batch), 2048):
+        for index, column in enumerate(columns):
+            batch[first : first + 2048, index] = column[first : first + 2048]
+    return batch

@@ -7,9 +7,10 @@ smaller error for each term than interpolation does, and terms are what an evalu
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -30,7 +31,7 @@ class Interpolant:
     degree: int
     coefficients: Array  # shape (rank, nodes + monomials)
     basis: Array  # shape (rank, outputs)
-    error: float = np.inf  # the largest weighted norm, over guide points that were held out
+    error: float = np.inf  # the weighted norm that 97% of held-out guide points stay below
 
     @property
     def rank(self) -> int:
@@ -56,9 +57,38 @@ def _features(whitened: Array, nodes: Array, degree: int) -> Array:
     return np.hstack([squares**2 * np.sqrt(squares), monomials(whitened, degree)])
 
 
-def _fill_importance(distances: Array) -> Array:
-    """Against a guide point's 1. It falls steeply, or the wild far corners would rule the fit."""
-    return 0.05 / (1 + (3 * distances) ** 4)
+class _Training(NamedTuple):
+    points: Array
+    values: Array
+    importance: Array
+
+    @classmethod
+    def join(cls, parts: Sequence["_Training"]) -> "_Training":
+        return cls(*(np.concatenate(part) for part in zip(*parts, strict=True)))
+
+
+def _solve(
+    training: _Training, region: Region, nodes: Array, degree: int, weights: Array, tolerance: float
+) -> Interpolant:
+    points, values, importance = training
+    left, singular, right = linalg.svd(values * weights * importance[:, None], full_matrices=False)
+    dropped = np.cumsum(((left * singular) ** 2)[:, ::-1], axis=1)[:, ::-1].max(axis=0)
+    rank = max(1, int(np.sum(dropped > (tolerance / 2) ** 2)))
+    design = _features(region.whiten(points), nodes, degree) * importance[:, None]
+    norms = np.linalg.norm(design, axis=0) + 1e-12
+    targets = left[:, :rank] * singular[:rank]
+    solution = linalg.lstsq(design / norms, targets, cond=1e-10, lapack_driver="gelsy")[0]
+    return Interpolant(region, nodes, degree, solution.T / norms, right[:rank] / weights)
+
+
+def _surroundings(region: Region, cloud: Array, count: int, rng: np.random.Generator) -> Array:
+    """Points where the cloud has none: half just beyond and between its own, half anywhere."""
+    white = region.whiten(cloud)
+    one = rng.integers(len(cloud), size=count // 2)
+    neighbours = np.argsort(cdist(white[one], white), axis=1)[:, 1:16]
+    other = neighbours[np.arange(len(one)), rng.integers(neighbours.shape[1], size=len(one))]
+    near = cloud[one] + rng.uniform(-0.7, 1, (len(one), 1)) * (cloud[one] - cloud[other])
+    return np.vstack([np.clip(near, *region.box), region.draw(count - len(near), rng)])
 
 
 def fit_interpolant(
@@ -74,41 +104,38 @@ def fit_interpolant(
     The guide is a cloud of distinct points where accuracy matters, and the nodes follow it. Further
     from it the error grows. If no size meets the tolerance, the best is returned with its `error`.
     """
-    order = farthest_points(region.whiten(guide), 2600)
+    order = farthest_points(region.whiten(guide), 2400)
     held_out = np.arange(len(order)) % 6 == 5
     pool, trials = guide[order[~held_out]], guide[order[held_out]]
     reach = region.radius(pool).max()
-    points, importance = np.empty((0, guide.shape[1])), np.empty(0)
-    values = expected = np.empty((0, len(weights)))
-    fits = []
+    parts: list[_Training] = []
+    tests, fits, guided, filled = np.empty((0, len(weights))), [], 0, 0
     for degree, count in _LADDER:
         terms = count + math.comb(guide.shape[1] + degree, degree)
-        guided = pool[np.sum(importance == 1) : 2 * terms]
-        fill = region.draw(max(terms, 3 * terms - len(pool)) - np.sum(importance < 1), rng)
+        near = pool[guided : 2 * terms]
+        fill = _surroundings(region, pool[:terms], max(terms, 3 * terms - len(pool)) - filled, rng)
+        guided, filled = guided + len(near), filled + len(fill)
+        # Importance falls steeply away from the guide, or the wild far corners would rule the fit.
         distances = cdist(region.whiten(fill), region.whiten(pool[:300])).min(axis=1) / reach
-        points = np.vstack([points, guided, fill])
-        values = np.vstack([values, function(np.vstack([guided, fill]))])
-        importance = np.concatenate([importance, np.ones(len(guided)), _fill_importance(distances)])
-        if len(fresh := trials[len(expected) : 60 + terms // 4]):
-            expected = np.vstack([expected, function(fresh)])
+        importance = np.append(np.ones(len(near)), 0.3 / (1 + (5 * distances) ** 4))
+        parts.append(_Training(points := np.vstack([near, fill]), function(points), importance))
+        if len(fresh := trials[len(tests) : 60 + terms // 4]):
+            tests = np.vstack([tests, function(fresh)])
+        tested = _Training(trials[: len(tests)], tests, np.ones(len(tests)))
 
-        left, singular, right = linalg.svd(values * weights * importance[:, None], False)
-        dropped = np.cumsum(((left * singular) ** 2)[:, ::-1], axis=1)[:, ::-1].max(axis=0)
-        rank = max(1, int(np.sum(dropped > (tolerance / 2) ** 2)))
-        nodes = region.whiten(np.vstack([pool[: count - count // 4], fill[: count // 4]])).T
-        design = _features(region.whiten(points), nodes, degree) * importance[:, None]
-        norms = np.linalg.norm(design, axis=0) + 1e-12
-        targets = left[:, :rank] * singular[:rank]
-        solution = linalg.lstsq(design / norms, targets, cond=1e-10, lapack_driver="gelsy")[0]
-        fit = Interpolant(region, nodes, degree, solution.T / norms, right[:rank] / weights)
-        errors = np.linalg.norm((fit(trials[: len(expected)]) - expected) * weights, axis=1)
-        fits.append(replace(fit, error=float(errors.max())))
+        nodes = region.whiten(np.vstack([pool[: count - count // 8], fill[-(count // 8) :]])).T
+        fit = _solve(_Training.join(parts), region, nodes, degree, weights, tolerance)
+        errors = np.linalg.norm((fit(tested.points) - tests) * weights, axis=1)
+        # The first points held out are the most remote of all, so the very worst would mislead.
+        fits.append(replace(fit, error=float(np.quantile(errors, 0.97))))
         least = min(fit.error for fit in fits)
         # Ripples in the function set a floor, which more nodes hardly lower.
         stalled = len(fits) > 2 and least > 0.7 * min(fit.error for fit in fits[:-1])
-        if least < tolerance or (stalled and least < 4 * tolerance):
+        if least < tolerance or (stalled and least < 3 * tolerance):
             break
-    return next(fit for fit in fits if fit.error < max(1.25 * least, tolerance))
+    best = next(fit for fit in fits if fit.error < max(1.2 * least, tolerance))
+    final = _solve(_Training.join([*parts, tested]), region, best.nodes, best.degree, weights, tolerance)
+    return replace(final, error=best.error)
 
 
 @inlined

@@ -1,0 +1,69 @@
+"""The meshfree kernel on an NVIDIA GPU, one source to a thread."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array
+from ..errors import InputError
+from . import kernel
+from .meshfree import MeshfreeLikelihood
+from .sparse import LocalLikelihood
+
+_THREADS_PER_BLOCK = 128
+
+
+def _cuda() -> Any:
+    from numba import cuda
+
+    if not cuda.is_available():
+        raise InputError("No CUDA GPU can be used. Install lisamesh[gpu], or use device='cpu'.")
+    return cuda
+
+
+@cache
+def _compile(features: int, wave: int, constants: int, delta: tuple[int, int], turns: int) -> Any:
+    """One kernel for each set of scratch sizes, because a thread's own arrays have fixed shapes."""
+    cuda = _cuda()
+    local, score = cuda.local, kernel.score_meshfree
+
+    @cuda.jit
+    def batch(sources: Array, interpolant: tuple, arrays: tuple, values: Array, trusted: Array) -> None:
+        i = cuda.grid(1)
+        if i < len(sources):
+            scratch = (
+                local.array(constants, np.float32),
+                local.array(delta, np.float32),
+                local.array(turns, np.float32),
+            )
+            values[i], trusted[i] = score(
+                sources[i], interpolant, arrays,
+                local.array(features, np.float64), local.array(wave, np.float32), scratch,
+            )  # fmt: skip
+
+    return batch
+
+
+class GpuLikelihood(LocalLikelihood):
+    rows_at_once = 1 << 18
+
+    def __init__(self, meshfree: MeshfreeLikelihood) -> None:
+        self.orbit, self.fallback = meshfree.orbit, meshfree.fallback
+        self._cuda, arrays = _cuda(), meshfree.compression.arrays
+        self._kernel = _compile(*meshfree.scratch_sizes(), *kernel.scratch_shapes(arrays))
+        self._tables = [
+            tuple(self._cuda.to_device(array) for array in group)
+            for group in (meshfree.interpolant.arrays, arrays)
+        ]
+
+    def launch(self, sources: Any) -> tuple[Any, Any]:
+        """`attempt` for sources that are already on the GPU. The results stay there."""
+        values, trusted = (self._cuda.device_array(len(sources), kind) for kind in (float, bool))
+        blocks = -(-len(sources) // _THREADS_PER_BLOCK)
+        self._kernel[blocks, _THREADS_PER_BLOCK](sources, *self._tables, values, trusted)
+        return values, trusted
+
+    def attempt(self, sources: Array) -> tuple[Array, Array]:
+        values, trusted = self.launch(self._cuda.to_device(np.ascontiguousarray(sources)))
+        return values.copy_to_host(), trusted.copy_to_host()
