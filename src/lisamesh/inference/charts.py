@@ -1,6 +1,6 @@
 """Charts in which the posterior of a merger is close to a few Gaussians.
 
-Both take out the time, phase and amplitude that a change of masses and spins mimics. Both also use
+All take out the time, phase and amplitude that a change of masses and spins mimics. All also use
 the phases of the two circular polarisations, α± = ±2 psi - 2 phase, because a face-on source
 measures only one of them.
 """
@@ -31,8 +31,8 @@ _TURN = 2 * np.pi
 _SHEET = 11
 
 
-class AlignedChart:
-    _BLOCKS: tuple[Sequence[int], ...] = (range(TIME), range(TIME, _SHEET))
+class _AlignedChart:
+    _BLOCKS: tuple[Sequence[int], ...] = (range(TIME, _SHEET),)
     _SKY_SHEETS = 1
 
     def __init__(self, coordinates: Coordinates, alignment: Alignment) -> None:
@@ -93,7 +93,30 @@ class AlignedChart:
         return Coordinates.wrapped(full)[:, self._coordinates.free], log_jacobian
 
 
-class AmplitudeChart(AlignedChart):
+class InclinationChart(_AlignedChart):
+    """Near face-on, this lets ι and the fainter polarisation's phase move with nothing else."""
+
+    _BLOCKS = (range(TIME), (IOTA, PHASE))
+
+    def _straighten(self, full: Array, sign: float) -> None:
+        cosine = full[:, IOTA]
+        if self._coordinates.are_free(DISTANCE):
+            full[:, DISTANCE] -= sign * np.log((1 + cosine) ** 4 + (1 - cosine) ** 4) / 2
+        if self._paired:
+            pair = full[:, [PSI, PHASE]]
+            full[:, [PSI, PHASE]] = np.where(cosine[:, None] < 0, pair[:, ::-1], pair)
+
+    def _to_chart(self, full: Array) -> Array:
+        log_jacobian = super()._to_chart(full)
+        self._straighten(full, 1.0)
+        return log_jacobian
+
+    def _from_chart(self, full: Array) -> Array:
+        self._straighten(full, -1.0)
+        return super()._from_chart(full)
+
+
+class AmplitudeChart(_AlignedChart):
     """Replaces distance, ι and α± by the two complex amplitudes that a frozen LISA measures,
 
         σ± = exp(±2i longitude) [(1 ∓ s)² a+ + (1 ± s)² a-] / 4,    s = sin latitude,
@@ -101,7 +124,6 @@ class AmplitudeChart(AlignedChart):
     with a± as in the F-statistic. They are the same all over a short signal's posterior.
     """
 
-    _BLOCKS: tuple[Sequence[int], ...] = (range(TIME, _SHEET),)
     _AMPLITUDES = (IOTA, DISTANCE, PSI, PHASE)
 
     @classmethod

@@ -9,7 +9,7 @@ from ..likelihood.alignment import Alignment
 from ..likelihood.meshfree import MeshfreeLikelihood
 from ..physics.frames import Orientation, sky_mode_image
 from ..sampling.target import Chart, Population
-from .charts import AlignedChart, AmplitudeChart, FaceOnChart, FoldedChart
+from .charts import AmplitudeChart, FaceOnChart, FoldedChart, InclinationChart
 from .coordinates import IOTA, LATITUDE, LONGITUDE, PERIODS, PHASE, PSI, Coordinates
 
 
@@ -17,7 +17,7 @@ class MergerTarget:
     def __init__(self, coordinates: Coordinates, likelihood: MeshfreeLikelihood) -> None:
         self.coordinates, self.likelihood = coordinates, likelihood
         self.alignment = alignment = Alignment(likelihood)
-        kinds = [AlignedChart, *(k for k in (AmplitudeChart, FoldedChart, FaceOnChart) if k.fits(coordinates))]
+        kinds = [InclinationChart, *(k for k in (AmplitudeChart, FoldedChart, FaceOnChart) if k.fits(coordinates))]
         self.charts: Sequence[Chart] = [kind(coordinates, alignment) for kind in kinds]
 
     def evaluate(self, points: Array) -> Population:

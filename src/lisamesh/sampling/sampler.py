@@ -15,7 +15,7 @@ from .moves import Difference, Mirror, Move, Redraw, metropolis
 from .target import Population, Target
 
 WALKERS = 1024
-_MOVES_PER_SWEEP = 10
+_MOVES_PER_SWEEP = 11
 _FEWEST_PER_WALKER = 4  # effective samples; with fewer, a stuck walker would not show
 _DRIFT_LIMIT = 4.0
 _ROUNDS = 7
@@ -42,14 +42,18 @@ class Sweep:
         self.target, self.rng = target, rng
         self.moves: list[Move] = [Mirror(target)]
         self._whole: list[Redraw] = []
-        differences: dict[tuple[int, ...], list[Move]] = {}
-        for chart in (FittedChart(chart, archive) for chart in target.charts):
-            for block in (np.arange(archive.shape[1]), *chart.chart.blocks):
+        self._strides: list[Move] = []
+        self._always: list[Move] = [self.moves[0]]
+        for index, chart in enumerate(FittedChart(chart, archive) for chart in target.charts):
+            for place, block in enumerate((np.arange(archive.shape[1]), *chart.chart.blocks)):
                 parts = chart, block, Mixture(chart.archive[:, block], components, rng)
-                self.moves += [redraw := Redraw(*parts), Difference(*parts)]
-                self._whole += [redraw] * (len(block) == archive.shape[1])
-                differences.setdefault(tuple(block), []).append(self.moves[-1])
-        self._exploring = list(differences.values())[:2]
+                redraw, difference = Redraw(*parts), Difference(*parts)
+                self.moves += [redraw, difference]
+                if place == 0:
+                    self._whole.append(redraw)
+                    self._strides.append(difference)
+                elif index == 0:
+                    self._always.append(difference if place == 1 else redraw)
         self.best_redraw = self._whole[0]
 
     def tune(self, population: Population, beta: float) -> Population:
@@ -75,7 +79,7 @@ class Sweep:
 
         self.best_redraw = min(self._whole, key=lambda move: remaining([move]))
         # Jump distances miss rare modes and far tails, so these moves always have a place.
-        chosen = [self.moves[0], *(min(m, key=lambda move: remaining([move])) for m in self._exploring)]
+        chosen = [*self._always, min(self._strides, key=lambda move: remaining([move]))]
         best = max(rates[id(move)].mean() for move in self._whole)
         chosen += [move for move in self._whole if rates[id(move)].mean() >= best / 4]
         while len(chosen) < _MOVES_PER_SWEEP:

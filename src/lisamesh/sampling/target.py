@@ -39,6 +39,7 @@ class Chart(Protocol):
 
 
 class Target(Protocol):
+    # Every sweep moves each block of the first chart: the first by a random walk, to let it spread.
     charts: Sequence[Chart]
 
     def evaluate(self, points: Array) -> Population:
