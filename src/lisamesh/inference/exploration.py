@@ -50,7 +50,7 @@ class Walkers:
         if (
             recompress
             or abs(pool.log_likelihood.max() - compression.reference_log_likelihood) > 50
-            or compression.representation_errors(probes).max() > max(2 * fine, tolerance / 2)
+            or compression.representation_errors(probes).max() > max(2 * fine, tolerance)
         ):
             best = self.sources(pool.take(np.argmax(pool.log_likelihood, keepdims=True)))[0]
             compression = Compression(compression.exact, Source(*best), probes, fine)
@@ -114,7 +114,7 @@ def _spread(walkers: Walkers, beta: float, progress: Progress) -> None:
         outermost = sources[np.argsort(radii)[-100::3]]
         error = np.abs(likelihood.attempt(outermost)[0] - likelihood.fallback.attempt(outermost)[0])
         allowed = max(1.5, 5 * likelihood.interpolant.error)
-        unresolved = np.mean(~likelihood.attempt(sources)[1]) > 0.05
+        unresolved = np.median(likelihood.compression.representation_errors(outermost)) > _ROUGH_TOLERANCE
         if np.mean(radii > 0.8) > 2e-3 or unresolved or np.median(error) > allowed:
             walkers.rebuild(sources, _ROUGH_TOLERANCE, _ROUGH_MARGIN)
         elif len(states) > 2 and np.max(states[-1] - states[-3]) < 0.15:

@@ -131,7 +131,7 @@ def fit_interpolant(
         least = min(fit.error for fit in fits)
         # Ripples in the function set a floor, which more nodes hardly lower.
         stalled = len(fits) > 2 and least > 0.7 * min(fit.error for fit in fits[:-1])
-        if least < tolerance or (stalled and least < 3 * tolerance):
+        if least < tolerance or (stalled and least < 4 * tolerance):
             break
     best = next(fit for fit in fits if fit.error < max(1.2 * least, tolerance))
     final = _solve(_Training.join([*parts, tested]), region, best.nodes, best.degree, weights, tolerance)

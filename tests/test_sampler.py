@@ -1,0 +1,96 @@
+"""The sampler on distributions whose moments and evidence are known."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from lisamesh.sampling.diagnostics import drift, effective_samples
+from lisamesh.sampling.moves import metropolis
+from lisamesh.sampling.sampler import Sweep, cool, explore, sample
+from lisamesh.sampling.target import Population
+
+PRIOR_VOLUME = 40.0**3 * 2 * np.pi
+
+
+class Plain:
+    periods, sheets = np.array([0, 0, 0, 2 * np.pi]), 1
+    blocks, curved = (np.arange(2), np.arange(2, 4)), np.arange(2)
+
+    def forward(self, points):
+        return np.column_stack([points, np.zeros(len(points))]), np.zeros(len(points))
+
+    def inverse(self, y):
+        return y[:, :-1], np.zeros(len(y))
+
+
+class Known:
+    """A thin banana, two unequal modes far apart, and an angle that peaks on its seam."""
+
+    charts = (Plain(),)
+
+    def evaluate(self, points):
+        x, y, z, angle = points.T
+        modes = np.logaddexp(np.log(0.8) + stats.norm.logpdf(z, 5, 0.1), np.log(0.2) + stats.norm.logpdf(z, -5, 0.3))
+        density = stats.norm.logpdf(x) + stats.norm.logpdf(y, x**2, 0.05) + modes + stats.vonmises.logpdf(angle, 4)
+        return Population(points, np.where(abs(points).max(axis=1) < 20, -np.log(PRIOR_VOLUME), -np.inf), density)
+
+    def mirror(self, points, rng):
+        return points * [1, 1, -1, 1]
+
+    def observables(self, points):
+        return np.column_stack([points[:, :3], np.sin(points[:, 3]), np.cos(points[:, 3])])
+
+    def draw(self, count, rng):
+        x, left = rng.normal(size=count), rng.random(count) < 0.2
+        z = np.where(left, rng.normal(-5, 0.3, count), rng.normal(5, 0.1, count))
+        return np.column_stack([x, rng.normal(x**2, 0.05), z, rng.vonmises(0, 4, count) % (2 * np.pi)])
+
+
+def assert_distributed(points, effective):
+    x, y, z, angle = points[:: -(-len(points) // int(effective))].T
+    assert stats.kstest(x, "norm").pvalue > 1e-4
+    assert stats.kstest((y - x**2) / 0.05, "norm").pvalue > 1e-4
+    assert stats.kstest((angle + np.pi) % (2 * np.pi) - np.pi, stats.vonmises(4).cdf).pvalue > 1e-4
+    assert np.mean(z < 0) == pytest.approx(0.2, abs=4 * 0.4 / np.sqrt(len(z)))
+
+
+def test_every_move_leaves_the_distribution_alone():
+    rng, target = np.random.default_rng(0), Known()
+    badly_fitted = target.draw(2000, rng) * [1, 1.05, 1, 1]
+    for move in Sweep(target, badly_fitted, 6, rng).moves:
+        start = population = target.evaluate(target.draw(4000, rng))
+        for _ in range(12):
+            population = metropolis(target, population, move, 1.0, rng)
+        assert np.any(population.points != start.points)
+        assert_distributed(population.points, 4000)
+
+
+@pytest.mark.parametrize("side", [5, -5])
+def test_samples_and_evidence_from_a_start_in_either_mode(side):
+    rng, target, beta = np.random.default_rng(1), Known(), 0.25
+    history = [target.evaluate(rng.normal([0, 0, side, 1], 0.02, (512, 4)))]
+    for _ in range(5):
+        history = explore(target, history, beta, rng)
+    while beta < 1:
+        history, beta = cool(history, beta, rng)
+        history = explore(target, history, beta, rng)
+    samples = sample(target, history, 10_000, rng)
+    assert samples.effective >= 10_000
+    assert_distributed(samples.population.points, samples.effective)
+    assert samples.evidence.error < 0.02
+    assert samples.evidence.log_value == pytest.approx(-np.log(PRIOR_VOLUME), abs=4 * samples.evidence.error)
+
+
+def test_effective_samples_of_an_autoregressive_chain():
+    rng, memory, chains = np.random.default_rng(2), 0.8, np.empty((400, 2000, 1))
+    chains[0] = rng.normal(size=(2000, 1))
+    for step in range(1, 400):
+        chains[step] = memory * chains[step - 1] + np.sqrt(1 - memory**2) * rng.normal(size=(2000, 1))
+    assert effective_samples(chains) == pytest.approx(chains.size * (1 - memory) / (1 + memory), rel=0.1)
+    assert drift(chains) < 4 < drift(chains + np.linspace(0, 0.1, 400)[:, None, None])
+
+
+def test_walkers_stuck_in_modes_count_once_each():
+    rng = np.random.default_rng(3)
+    chains = rng.normal(size=(200, 500, 1)) + 100 * rng.integers(2, size=(500, 1))
+    assert effective_samples(chains) == pytest.approx(500, rel=0.01)

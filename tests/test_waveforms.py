@@ -1,0 +1,64 @@
+import lal
+import lalsimulation
+import numpy as np
+import pytest
+from common import PHENOM_D, REF, exact_of, record_of
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lisamesh import InputError
+from lisamesh.physics.constants import SOLAR_MASS
+from lisamesh.physics.waveforms import chirps
+
+spins = st.floats(-0.99, 0.99)
+binaries = st.builds(
+    lambda log_mass, ratio, a, b: np.array([10**log_mass, ratio * 10**log_mass, a, b]),
+    st.floats(4.5, 7.5), st.floats(0.05, 1), spins, spins,
+)  # fmt: skip
+
+
+def test_solar_mass_is_lals():
+    assert pytest.approx(lal.MTSUN_SI, rel=1e-9) == SOLAR_MASS
+
+
+def test_polarisations_equal_lalsimulation():
+    """Binary 1, where LAL's time origin is 5.7497 s late and its phiRef is 0.12534."""
+    intrinsic, iota = np.array([1.5e6, 5e5, 0, 0]), 1.05
+    f_ref = PHENOM_D.reference_frequency(intrinsic)
+    plus, cross = lalsimulation.SimInspiralChooseFDWaveform(
+        *(intrinsic[:2] * lal.MSUN_SI), 0, 0, 0, 0, 0, 0, 1e6 * lal.PC_SI, iota, 0.12533568973826587,
+        0, 0, 0, 1e-5, 1e-4, 0.02, f_ref, None, lalsimulation.IMRPhenomD,
+    )  # fmt: skip
+    bins = np.arange(20, 1900)
+    ours = PHENOM_D(intrinsic, bins * 1e-5)[0] * np.exp(2j * np.pi * bins * 1e-5 * 5.749726538)
+    harmonic, at = PHENOM_D.harmonics[0], np.polynomial.polynomial.polyval
+    for expected, factor in ((plus, at(np.cos(iota), harmonic.plus)), (cross, -1j * at(np.cos(iota), harmonic.cross))):
+        np.testing.assert_allclose(factor * ours, expected.data.data[bins], rtol=1e-5, atol=0)
+
+
+@given(binaries)
+def test_phase_and_delay_vanish_at_the_reference_frequency(intrinsic):
+    _, phase, time = chirps(PHENOM_D, intrinsic[None], np.array([PHENOM_D.reference_frequency(intrinsic)]))
+    assert abs(phase.item()) < 1e-8
+    assert abs(time.item()) < 1e-3 * intrinsic[:2].sum() * SOLAR_MASS
+
+
+@given(binaries)
+def test_sparse_phase_equals_densely_unwrapped_phase(intrinsic):
+    f_ref = PHENOM_D.reference_frequency(intrinsic)
+    dense = np.geomspace(f_ref / 60, f_ref, 60001)
+    expected = np.unwrap(np.angle(PHENOM_D(intrinsic, dense)[0]))
+    phase = chirps(PHENOM_D, intrinsic[None], dense[::20000]).phase[0, 0]
+    np.testing.assert_allclose(phase, expected[::20000] - expected[-1], rtol=0, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "changes", [{"spin_1z": 0.99, "spin_2z": -0.99}, {"iota": 0.0}, {"iota": np.pi}, {"mass_1": 1e10, "mass_2": 1e10}]
+)
+def test_edges_of_the_range_are_finite(changes):
+    assert np.isfinite(exact_of(record_of()).evaluate(REF._replace(**changes).batch)).all()
+
+
+def test_stellar_masses_are_refused_with_the_range():
+    with pytest.raises(InputError, match="mass_1 = 30 must be from 100 to 1e"):
+        record_of(REF._replace(mass_1=30.0, mass_2=30.0))
