@@ -19,6 +19,27 @@ def jacobian(residuals: Callable[[Array], Array], point: Array, steps: Array, bo
     return slopes
 
 
+def _bounded_steps(slopes: Array, residual: Array, dampings: Array, room: Array) -> tuple[Array, Array]:
+    """For each damping, a step within `room`, and the matrix that gives its free part.
+
+    A coordinate that meets a bound is pinned there and the rest are solved for again. Clipping
+    alone would throw the step out of a narrow valley.
+    """
+    size, curvature, pull = len(slopes), slopes @ slopes.T, slopes @ residual
+    pinned, steps = np.zeros((len(dampings), size), bool), np.zeros((len(dampings), size))
+    while True:
+        free = ~pinned[:, :, None] & ~pinned[:, None]
+        inverse = np.linalg.inv(curvature * free + dampings[:, None, None] * np.eye(size)) * free
+        steps *= pinned
+        steps -= np.einsum("kij,kj->ki", inverse, pull + steps @ curvature)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            reach = np.where((steps < room[0]) | (steps > room[1]), np.clip(steps, *room) / steps, np.inf)
+        if np.isinf(reach).all():
+            return steps, inverse @ slopes
+        pinned |= np.isfinite(reach) & (reach == reach.min(axis=1, keepdims=True))
+        steps = np.clip(steps, *room)
+
+
 def minimise(
     residuals: Callable[[Array], Array],
     start: Array,
@@ -36,14 +57,10 @@ def minimise(
     residual, damping = residuals(point[None])[0], 100.0
     for _ in range(_ITERATIONS):
         slopes = jacobian(residuals, point, steps, box) * scales[:, None]
-        pull = slopes @ residual
-        slopes[((point <= box[0]) & (pull > 0)) | ((point >= box[1]) & (pull < 0))] = 0
         dampings = np.maximum(damping * np.array([0.03, 1, 30]), 1.0)
-        solvers = np.linalg.solve(
-            slopes @ slopes.T + dampings[:, None, None] * np.eye(len(point)), slopes[None]
-        )
-        velocity = np.clip(point - solvers @ residual * scales, *box) - point
-        ahead = residuals(point + 0.1 * velocity)
+        velocity, solvers = _bounded_steps(slopes, residual, dampings, (box - point) / scales)
+        velocity *= scales
+        ahead = residuals(np.clip(point + 0.1 * velocity, *box))
         curvature = 200 * (ahead - residual - 0.1 * velocity / scales @ slopes)
         bend = -np.einsum("kpm,km->kp", solvers, curvature) * scales / 2
         trials = np.clip(point + velocity + bend, *box)

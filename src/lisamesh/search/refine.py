@@ -8,12 +8,14 @@ from ..arrays import Array
 from ..likelihood.fstatistic import FStatistic, Spectrum
 from ..physics.frames import SKY_MODES, Orientation, direction, sky_mode_image
 from ..physics.parameters import Source, from_smooth
+from ..physics.signal import SignalModel
 from .bank import CYCLES, first_frequency
 from .least_squares import jacobian, minimise
 from .whitened import WhitenedData
 
 _STEPS = np.array([1e-7, 1e-5, 1e-5, 1e-5, 1e-3, 1e-5, 1e-5])
 _SCALES = np.array([1.0, 1.0, 1.0, 1.0, 1e4, 1.0, 1.0])
+_FIRST_CYCLES = (3, 6, 12, 24)
 _SKY_POINTS = 600
 _WITHIN_REACH = 60.0  # of the best F; lower peaks cannot matter, even when tempered
 
@@ -69,6 +71,17 @@ class Candidate:
 def _climb(statistic: FStatistic, start: Array, box: Array) -> tuple[Array, float]:
     point, residual = minimise(statistic.residuals, start, _STEPS, _SCALES, box)
     return point, float(statistic.value(residual))
+
+
+def _climb_far(model: SignalModel, spectrum: Spectrum, point: Array, box: Array) -> tuple[Array, float]:
+    """The statistic holds only near its centre, so it is moved until the climb gains little."""
+    for _ in range(4):
+        statistic = FStatistic(model, spectrum, point)
+        before = statistic.value(statistic.residuals(point[None])[0])
+        point, value = _climb(statistic, point, box)
+        if value - before < 10:
+            break
+    return point, value
 
 
 def _distinct(peaks: list[tuple[Array, float]], reach: float) -> list[tuple[Array, float]]:
@@ -129,22 +142,29 @@ def refine(data: WhitenedData, starts: Array, intrinsic_box: Array) -> Candidate
         return data.along_track(from_smooth(point[:4]), point[4], lowest)
 
     def climb_all(spectrum: Spectrum, points: list[Array], box: Array) -> list[tuple[Array, float]]:
-        peaks = [_climb(FStatistic(data.model, spectrum, point), point, box) for point in points]
+        peaks = [_climb_far(data.model, spectrum, point, box) for point in points]
         return _distinct(peaks, _WITHIN_REACH + 0.002 * max(value for _, value in peaks))
 
+    def last_cycles(spectrum: Spectrum, point: Array, cycles: float) -> Spectrum:
+        return spectrum.above(first_frequency(np.exp(point[0]), cycles))
+
     late = track(points[0], first_frequency(np.exp(points[0][0]), CYCLES))
-    peaks = climb_all(late, points, fixed_sky)
+    # A template that is cycles out in the inspiral sits among false peaks. The merger alone has none.
+    annealed = points[:2]
+    for cycles in _FIRST_CYCLES:
+        annealed = [point for point, _ in climb_all(last_cycles(late, points[0], cycles), annealed, fixed_sky)]
+    peaks = climb_all(late, points + annealed, fixed_sky)
     best = peaks[0][0]
     spectrum, cycles = track(best), CYCLES
-    band = spectrum.above(first_frequency(np.exp(best[0]), cycles))
+    band = last_cycles(spectrum, best, cycles)
     grid, values = _scan_sky(FStatistic(data.model, band, best), best, box)
     points = [np.append(point[:5], grid[np.argmax(values), 5:]) for point, _ in peaks]
     while True:
         points = [point for point, _ in climb_all(band, points, box)]
         if len(band.frequencies) == len(spectrum.frequencies):
             break
-        cycles *= 4
-        band = spectrum.above(first_frequency(np.exp(points[0][0]), cycles))
+        cycles *= 3
+        band = last_cycles(spectrum, points[0], cycles)
 
     statistic = FStatistic(data.model, spectrum, points[0])
     peaks = _distinct(_sky_peaks(statistic, points[0], box), np.inf)
