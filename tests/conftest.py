@@ -7,7 +7,9 @@ from hypothesis import settings
 
 # numba's cache misses changes in other files' functions, so each state of the source gets its own.
 ROOT = Path(__file__).parent.parent
-kernels = [p.read_bytes() for p in sorted((ROOT / "src").rglob("*.py")) if b"inlined" in p.read_bytes()]
+kernels = [
+    p.read_bytes() for p in sorted((ROOT / "src").rglob("*.py")) if b"inlined" in p.read_bytes()
+]
 digest = hashlib.sha1(b"".join(kernels)).hexdigest()[:12]
 os.environ["NUMBA_CACHE_DIR"] = str(ROOT / ".pytest_cache" / "numba" / digest)
 

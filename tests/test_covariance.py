@@ -33,7 +33,9 @@ def test_equals_the_inverse_of_a_dense_covariance(spans, channel):
     for first, length in spans:
         present[first : first + length] = False
     data = SERIES[channel, present]
-    expected = linalg.solve(dense_covariance(channel)[np.ix_(present, present)], data, assume_a="pos")
+    expected = linalg.solve(
+        dense_covariance(channel)[np.ix_(present, present)], data, assume_a="pos"
+    )
     weighted = InverseCovariance(WEIGHTING, STEP, SIZE, np.flatnonzero(~present))(SERIES)[channel]
     assert np.linalg.norm(weighted[present] - expected) < 3e-3 * np.linalg.norm(expected)
     assert weighted[present] @ data == pytest.approx(expected @ data, rel=1e-3)
@@ -50,9 +52,14 @@ def test_a_sinusoid_has_the_textbook_snr():
 
 @pytest.mark.parametrize("generation", [1, 2])
 def test_noise_has_one_unit_of_power_for_each_frequency_in_the_band(generation):
-    record = record_of(sources=[], step=4.0, detector={"tdi_generation": generation}, noise={"confusion": True})
+    record = record_of(
+        sources=[], step=4.0, detector={"tdi_generation": generation}, noise={"confusion": True}
+    )
     weighting = Weighting(record.noise, record.detector, 1e-4, 0.1)
-    power = np.sum(record.channels * InverseCovariance(weighting, 4.0, record.size, NONE)(record.channels), axis=1)
+    power = np.sum(
+        record.channels * InverseCovariance(weighting, 4.0, record.size, NONE)(record.channels),
+        axis=1,
+    )
     f = fft.rfftfreq(record.size, 4.0)[1:]
     expected = 2 * np.sum(weighting(f) * record.noise.spectra(f, record.detector), axis=1)
     assert np.all(expected > 0.9 * 2 * 0.092 / f[0])  # the nulls cost little of the band
@@ -71,4 +78,6 @@ def test_decimation_keeps_the_pass_band_and_stops_aliases(factor):
 
     times = 100.0 + np.arange(5001)
     thin = decimated(TdiRecord(tone(0.4, times) + tone(0.6, times), 100.0, 1.0), factor)
-    np.testing.assert_allclose(thin.channels, tone(0.4, thin.start + thin.step * np.arange(thin.size)), atol=3e-7)
+    np.testing.assert_allclose(
+        thin.channels, tone(0.4, thin.start + thin.step * np.arange(thin.size)), atol=3e-7
+    )

@@ -32,29 +32,52 @@ def test_a_simulation_reads_back(tmp_path):
     changes = {"detector": detector, "noise": {"model": "Sangria", "confusion": True}}
     lisamesh.simulate(simulation(**changes), tmp_path / "a.h5")
     read, made = read_sangria(tmp_path / "a.h5"), record_of(**changes)
-    assert (read.start, read.step, read.detector, read.noise) == (made.start, 10, made.detector, made.noise)
+    assert (read.start, read.step, read.detector, read.noise) == (
+        made.start,
+        10,
+        made.detector,
+        made.noise,
+    )
     assert (read.noise.optical, read.detector.tdi_generation) == (7.9e-12, 2)
-    np.testing.assert_allclose(read.channels, made.channels, rtol=0, atol=1e-14 * abs(made.channels).max())
+    np.testing.assert_allclose(
+        read.channels, made.channels, rtol=0, atol=1e-14 * abs(made.channels).max()
+    )
 
 
 def test_the_catalogue_has_the_challenges_angles(tmp_path):
     """Source 4 of the Sangria training set."""
-    source = REF._replace(ecliptic_latitude=-0.30300442294174235, ecliptic_longitude=1.2925183861048521,
-                          iota=2.2517895222056112, psi=-1.8503700516659007)  # fmt: skip
+    source = REF._replace(
+        ecliptic_latitude=-0.30300442294174235,
+        ecliptic_longitude=1.2925183861048521,
+        iota=2.2517895222056112,
+        psi=-1.8503700516659007,
+    )
     lisamesh.simulate(simulation(source), tmp_path / "a.h5")
     with h5py.File(tmp_path / "a.h5") as file:
         row = file["sky/mbhb/cat"][0, 0]
-    assert (row["InitialPolarAngleL"], row["InitialAzimuthalAngleL"]) == pytest.approx((2.69198245, 1.8083985))
+    assert (row["InitialPolarAngleL"], row["InitialAzimuthalAngleL"]) == pytest.approx(
+        (2.69198245, 1.8083985)
+    )
 
 
 def test_single_precision_flat_and_lower_case_tables_read_the_same(data_file, copy):
-    edit(copy, "obs/tdi", lambda t: t[:, 0].astype([("t", "f8"), ("x", "f4"), ("y", "f4"), ("z", "f4")]))
+    edit(
+        copy,
+        "obs/tdi",
+        lambda t: t[:, 0].astype([("t", "f8"), ("x", "f4"), ("y", "f4"), ("z", "f4")]),
+    )
     expected = read_sangria(data_file).channels
-    np.testing.assert_allclose(read_sangria(copy).channels, expected, rtol=0, atol=2e-7 * abs(expected).max())
+    np.testing.assert_allclose(
+        read_sangria(copy).channels, expected, rtol=0, atol=2e-7 * abs(expected).max()
+    )
 
 
 def test_sangrias_own_noise_settings_are_recognised(copy):
-    for key, value in {"accnoise": 2.4e-15, "readoutnoise": 6.35e-12, "backlinknoise": 3e-12}.items():
+    for key, value in {
+        "accnoise": 2.4e-15,
+        "readoutnoise": 6.35e-12,
+        "backlinknoise": 3e-12,
+    }.items():
         edit(copy, f"obs/config/{key}", lambda _, value=value: value)
     record = read_sangria(copy)
     assert (record.noise.optical, record.pass_band) == (7.9e-12, 0.05)
@@ -92,14 +115,21 @@ def test_bad_data_name_their_cause(copy, name, change, message):
 def test_truncated_foreign_and_missing_files(data_file, tmp_path):
     (tmp_path / "cut.h5").write_bytes(data_file.read_bytes()[:500_000])
     (tmp_path / "text.h5").write_text("t,X,Y,Z\n")
-    for name, message in {"cut.h5": "truncated", "text.h5": "not HDF5", "none.h5": "no file"}.items():
+    for name, message in {
+        "cut.h5": "truncated",
+        "text.h5": "not HDF5",
+        "none.h5": "no file",
+    }.items():
         with pytest.raises(InputError, match=message):
             read_sangria(tmp_path / name)
 
 
 @pytest.mark.parametrize("confusion", [False, True])
 def test_confusion_noise_is_recognised(confusion):
-    assert choose_weighting(record_of(noise={"confusion": confusion}), Settings()).noise.confusion == confusion
+    assert (
+        choose_weighting(record_of(noise={"confusion": confusion}), Settings()).noise.confusion
+        == confusion
+    )
 
 
 def test_the_wrong_tdi_generation_is_an_error_that_names_both(data_file):
@@ -113,9 +143,14 @@ def test_a_noise_model_that_is_too_quiet_is_an_error(data_file):
 
 
 def test_settings_as_people_save_them(tmp_path):
-    text = '\ufeffWaveform = "imrphenomd"\r\n\r\n[Noise]\r\nModel = "SciRDv1"\r\n[priors]\r\nSpin_1z = [0, 0.5]\r\n'
+    text = '\ufeffWaveform = "imrphenomd"\r\n\r\n[Noise]\r\nModel = "SciRDv1"\r\n'
+    text += "[priors]\r\nSpin_1z = [0, 0.5]\r\n"
     (tmp_path / "a.toml").write_bytes(text.encode())
-    clean = {"waveform": "IMRPhenomD", "noise": {"model": "scirdv1"}, "priors": {"spin_1z": {"minimum": 0, "maximum": 0.5}}}
+    clean = {
+        "waveform": "IMRPhenomD",
+        "noise": {"model": "scirdv1"},
+        "priors": {"spin_1z": {"minimum": 0, "maximum": 0.5}},
+    }
     assert Settings.load(tmp_path / "a.toml") == Settings.load(clean)
 
 
@@ -138,7 +173,11 @@ def test_bad_settings_name_their_cause(tmp_path, text, message):
 
 @pytest.mark.parametrize(
     ("changes", "message"),
-    [({"coalescence_time": 0.5}, "in seconds"), ({"luminosity_distance": 36.68}, "in Mpc"), ({"iota": 60.0}, "rad")],
+    [
+        ({"coalescence_time": 0.5}, "in seconds"),
+        ({"luminosity_distance": 36.68}, "in Mpc"),
+        ({"iota": 60.0}, "rad"),
+    ],
 )
 def test_a_wrong_unit_is_named(changes, message):
     with pytest.raises(InputError, match=message):
@@ -147,7 +186,11 @@ def test_a_wrong_unit_is_named(changes, message):
 
 def test_staging_replaces_only_its_own_files_and_only_on_success(tmp_path):
     def contents():
-        return {p.relative_to(tmp_path).as_posix(): p.read_text() for p in tmp_path.rglob("*") if p.is_file()}
+        return {
+            p.relative_to(tmp_path).as_posix(): p.read_text()
+            for p in tmp_path.rglob("*")
+            if p.is_file()
+        }
 
     before = {"index": "old", "notes": "mine", "a/part": "old"}
     for name, text in before.items():

@@ -21,7 +21,9 @@ def test_panels_hold_a_kink_and_integrate_its_square(kink, rate):
     held = panels.on(x).expand(function(panels.points))
     assert len(panels.points) % 16 == 0
     assert np.sqrt(measure @ abs(held - function(x)) ** 2) < 1e-4
-    np.testing.assert_allclose(panels.weights @ abs(function(panels.points)) ** 2, measure @ abs(held) ** 2, rtol=1e-6)
+    np.testing.assert_allclose(
+        panels.weights @ abs(function(panels.points)) ** 2, measure @ abs(held) ** 2, rtol=1e-6
+    )
 
 
 def bent_cloud(count, rng):

@@ -28,7 +28,14 @@ QUICK = {"samples": 500, "start": REF._asdict()}
 
 def assert_contains(samples, source):
     truth = all_columns(source, EqualArmOrbit())
-    for name in ("chirp_mass", "mass_ratio", "spin_1z", "luminosity_distance", "lisa_time", "ecliptic_latitude"):
+    for name in (
+        "chirp_mass",
+        "mass_ratio",
+        "spin_1z",
+        "luminosity_distance",
+        "lisa_time",
+        "ecliptic_latitude",
+    ):
         if np.ptp(samples[name]) > 1e-9:
             assert 0.001 < rank_of(truth[name], samples[name]) < 0.999, name
 
@@ -50,12 +57,18 @@ def test_the_files_hold_what_the_run_returned(finished_run):
     assert catalogue["format_version"] == 1
     assert Settings.load(catalogue["settings"]) == Settings(samples=5000, seed=3)
     with h5py.File(folder / catalogue["sources"][0]["posterior"]) as file:
-        assert set(file["posterior_samples"].dtype.names) == {*COLUMNS, "log_prior", "log_likelihood"}
+        assert set(file["posterior_samples"].dtype.names) == {
+            *COLUMNS,
+            "log_prior",
+            "log_likelihood",
+        }
         assert file["log_evidence"][()] == results.sources[0].log_evidence
     assert (folder / "source_1" / "corner.png").read_bytes().startswith(b"\x89PNG")
     (loaded,) = lisamesh.load_results(folder).sources
     np.testing.assert_array_equal(loaded.samples, results.sources[0].samples)
-    np.testing.assert_allclose(loaded.likelihood()(loaded.samples), loaded.samples["log_likelihood"], rtol=0, atol=1e-3)
+    np.testing.assert_allclose(
+        loaded.likelihood()(loaded.samples), loaded.samples["log_likelihood"], rtol=0, atol=1e-3
+    )
 
 
 def test_results_from_a_later_version_are_refused(tmp_path):
@@ -65,16 +78,23 @@ def test_results_from_a_later_version_are_refused(tmp_path):
 
 
 def test_the_seed_decides_the_samples(data_file):
-    first, same, other = (lisamesh.infer(data_file, seed=s, **QUICK).sources[0].samples for s in (1, 1, 2))
+    first, same, other = (
+        lisamesh.infer(data_file, seed=s, **QUICK).sources[0].samples for s in (1, 1, 2)
+    )
     np.testing.assert_array_equal(first, same)
     assert not np.intersect1d(first["chirp_mass"], other["chirp_mass"]).size
 
 
 def test_a_rough_start_gives_the_same_posterior(data_file, finished_run):
     start = {"chirp_mass": 6.3e5, "mass_ratio": 0.7, "coalescence_time": 1e7 + 2000}
-    (source,), (blind,) = lisamesh.infer(data_file, start=start, samples=5000).sources, finished_run[1].sources
+    (source,), (blind,) = (
+        lisamesh.infer(data_file, start=start, samples=5000).sources,
+        finished_run[1].sources,
+    )
     assert source.log_evidence == pytest.approx(blind.log_evidence, abs=0.06)
-    assert np.mean(source.samples["lisa_latitude"] > 0) == pytest.approx(np.mean(blind.samples["lisa_latitude"] > 0), abs=0.04)
+    assert np.mean(source.samples["lisa_latitude"] > 0) == pytest.approx(
+        np.mean(blind.samples["lisa_latitude"] > 0), abs=0.04
+    )
     for name in ("chirp_mass", "spin_2z", "luminosity_distance"):
         assert source.samples[name].std() == pytest.approx(blind.samples[name].std(), rel=0.06)
 
@@ -82,7 +102,9 @@ def test_a_rough_start_gives_the_same_posterior(data_file, finished_run):
 def test_posterior_and_evidence_equal_quadrature(data_file):
     """With only the distance free, ln L is a parabola in its inverse."""
     priors = {name: value for name, value in REF._asdict().items() if name != "luminosity_distance"}
-    (source,) = lisamesh.infer(data_file, config={"priors": priors}, start=REF._asdict(), samples=5000).sources
+    (source,) = lisamesh.infer(
+        data_file, config={"priors": priors}, start=REF._asdict(), samples=5000
+    ).sources
     overlap, norm = exact_of(record_of()).overlaps(REF)
     distance = np.linspace(0.99, 1.01, 2001) * REF.luminosity_distance
     scale = REF.luminosity_distance / distance
@@ -96,14 +118,20 @@ def test_posterior_and_evidence_equal_quadrature(data_file):
 def test_a_prior_that_cuts_the_posterior_is_flagged_and_costs_its_share(data_file, finished_run):
     blind = finished_run[1].sources[0]
     median = float(np.median(blind.samples["luminosity_distance"]))
-    (cut,) = lisamesh.infer(data_file, config={"priors": {"luminosity_distance": [100, median]}}, **QUICK).sources
+    (cut,) = lisamesh.infer(
+        data_file, config={"priors": {"luminosity_distance": [100, median]}}, **QUICK
+    ).sources
     assert "luminosity_distance" in cut.checks["prior_edges"]
     assert "luminosity_distance" not in blind.checks["prior_edges"]
-    assert cut.log_evidence - blind.log_evidence == pytest.approx(np.log(0.5 * 5e7 / (median - 100)), abs=0.12)
+    assert cut.log_evidence - blind.log_evidence == pytest.approx(
+        np.log(0.5 * 5e7 / (median - 100)), abs=0.12
+    )
 
 
 def test_a_short_heavy_signal_has_eight_equal_sky_modes(tmp_path):
-    heavy = REF._replace(mass_1=1.5e7, mass_2=1e7, spin_1z=0.0, spin_2z=0.0, luminosity_distance=3e5)
+    heavy = REF._replace(
+        mass_1=1.5e7, mass_2=1e7, spin_1z=0.0, spin_2z=0.0, luminosity_distance=3e5
+    )
     lisamesh.simulate(simulation(heavy, zero_noise=True), tmp_path / "a.h5")
     (source,) = lisamesh.run(tmp_path / "a.h5", no_spins=True, samples=5000).sources
     assert [mode["weight"] for mode in source.sky_modes] == pytest.approx([1 / 8] * 8, abs=0.025)
@@ -115,7 +143,9 @@ def test_samples_follow_the_likelihood_that_was_asked_for(data_file, name):
     (source,) = lisamesh.infer(data_file, likelihood=name, start=REF._asdict(), samples=100).sources
     assert source.checks["likelihood"] == name
     rows = source.samples[:20]
-    np.testing.assert_allclose(source.likelihood(name)(rows), rows["log_likelihood"], rtol=0, atol=1e-3)
+    np.testing.assert_allclose(
+        source.likelihood(name)(rows), rows["log_likelihood"], rtol=0, atol=1e-3
+    )
 
 
 def huddled(*arguments):
@@ -146,8 +176,13 @@ def test_a_check_that_cannot_pass_gives_no_posterior(data_file, tmp_path, monkey
 
 
 def test_a_loud_source_does_not_hide_a_quiet_one(tmp_path):
-    loud, quiet = REF._replace(luminosity_distance=9e3), Source(3e6, 1e6, 0.0, 0.1, 1e6, 0.5, 0.1, 0.2, 5.0, 0.7, 1e7 - DAY)
-    snrs = lisamesh.simulate(simulation(sources=[loud._asdict(), quiet._asdict()]), tmp_path / "a.h5")
+    loud, quiet = (
+        REF._replace(luminosity_distance=9e3),
+        Source(3e6, 1e6, 0.0, 0.1, 1e6, 0.5, 0.1, 0.2, 5.0, 0.7, 1e7 - DAY),
+    )
+    snrs = lisamesh.simulate(
+        simulation(sources=[loud._asdict(), quiet._asdict()]), tmp_path / "a.h5"
+    )
     assert snrs[0] > 40 * snrs[1]
     found = lisamesh.run(tmp_path / "a.h5", samples=500).sources
     for source, truth in zip(found, (quiet, loud), strict=True):
@@ -155,7 +190,9 @@ def test_a_loud_source_does_not_hide_a_quiet_one(tmp_path):
 
 
 def test_a_model_that_does_not_fit_is_marked(data_file):
-    (source,) = lisamesh.run(data_file, config={"priors": {"mass_ratio": 0.1, "spin_1z": 0.9}}, samples=100).sources
+    (source,) = lisamesh.run(
+        data_file, config={"priors": {"mass_ratio": 0.1, "spin_1z": 0.9}}, samples=100
+    ).sources
     assert source.checks["residual_snr"] > 9
     assert any("do not trust" in warning for warning in source.warnings)
 
@@ -176,7 +213,11 @@ def test_results_are_overwritten_only_on_request(data_file, finished_run, tmp_pa
     assert lisamesh.load_results(folder).settings["samples"] == 5000
     assert main([*command, "--overwrite"]) == 0
     assert lisamesh.load_results(folder).settings["samples"] == 100
-    assert {p.name for p in (folder / "source_1").iterdir()} == {"notes.txt", "posterior.h5", "likelihood.h5"}
+    assert {p.name for p in (folder / "source_1").iterdir()} == {
+        "notes.txt",
+        "posterior.h5",
+        "likelihood.h5",
+    }
     assert re.search(r"chirp_mass +60\d{4}", capsys.readouterr().out)
 
 
@@ -193,7 +234,10 @@ def test_bad_commands_get_one_line_and_write_nothing(tmp_path, capsys, arguments
 
 def test_help_loads_nothing_heavy():
     listing = subprocess.run(
-        [sys.executable, "-X", "importtime", "-m", "lisamesh", "--help"], capture_output=True, text=True, check=True
+        [sys.executable, "-X", "importtime", "-m", "lisamesh", "--help"],
+        capture_output=True,
+        text=True,
+        check=True,
     )
     assert "simulate" in listing.stdout
     assert "numpy" not in listing.stderr
@@ -202,5 +246,9 @@ def test_help_loads_nothing_heavy():
 def test_the_manuals_settings_files_load():
     manual = (Path(__file__).parent.parent / "docs" / "settings.md").read_text()
     blocks = dict(re.findall(r"```toml\n# (\w+)\.toml\n(.*?)```", manual, re.DOTALL))
-    for name, kind in {"settings": Settings, "simulation": SimulationSettings, "start": StartingPoints}.items():
+    for name, kind in {
+        "settings": Settings,
+        "simulation": SimulationSettings,
+        "start": StartingPoints,
+    }.items():
         assert kind.load(tomllib.loads(blocks[name])) != kind.model_construct()

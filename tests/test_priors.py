@@ -17,19 +17,25 @@ START, END = 1e7 - 3e5, 1e7 + 1e5
 
 
 def coordinates_of(priors):
-    return Coordinates(Prior(Settings.load({"priors": priors}).priors, START, END), EqualArmOrbit(), 1e7)
+    return Coordinates(
+        Prior(Settings.load({"priors": priors}).priors, START, END), EqualArmOrbit(), 1e7
+    )
 
 
 def weighted_prior_draws(priors, count=400_000):
     """Uniform points in the sampler's coordinates, and their weights, whose mean should be 1."""
     narrow = {"mass_1": [5e5, 2e6], "mass_2": [2e5, 1e6], "luminosity_distance": [1e3, 2e4]}
     coordinates, turn = coordinates_of(narrow | priors), 2 * np.pi
-    low = np.array([np.log(2e5), np.log(0.1), -1, -1, START - 1e7 - 600, 0, -1, -1, np.log(1e3), 0, 0])
+    low = np.array(
+        [np.log(2e5), np.log(0.1), -1, -1, START - 1e7 - 600, 0, -1, -1, np.log(1e3), 0, 0]
+    )
     high = np.array([np.log(2e6), 0, 1, 1, END - 1e7 + 600, turn, 1, 1, np.log(2e4), np.pi, turn])
     low, high = low[coordinates.free], high[coordinates.free]
     points = np.random.default_rng(0).uniform(low, high, (count, len(low)))
     sources, log_prior = coordinates.to_sources(points)
-    return all_columns(Source(*sources.T), coordinates.orbit), np.exp(log_prior) * np.prod(high - low)
+    return all_columns(Source(*sources.T), coordinates.orbit), np.exp(log_prior) * np.prod(
+        high - low
+    )
 
 
 def assert_marginal(values, weights, cdf):
@@ -49,21 +55,52 @@ def assert_marginal(values, weights, cdf):
         ({"mass_ratio": 0.5}, "mass_1", lambda x: np.clip((x**2 - 25e10) / 375e10, 0, 1)),
         ({"chirp_mass": 6e5, "mass_1": 1e6}, "psi", stats.uniform(0, np.pi).cdf),
         (
-            {"chirp_mass": {"distribution": "log_uniform", "minimum": 5e5, "maximum": 7e5},
-             "mass_ratio": {"distribution": "uniform", "minimum": 0.3}},
-            "mass_ratio", stats.uniform(0.3, 0.7).cdf,
+            {
+                "chirp_mass": {"distribution": "log_uniform", "minimum": 5e5, "maximum": 7e5},
+                "mass_ratio": {"distribution": "uniform", "minimum": 0.3},
+            },
+            "mass_ratio",
+            stats.uniform(0.3, 0.7).cdf,
         ),
-        ({"spin_1z": {"distribution": "normal", "mean": 0.1, "sigma": 0.2}}, "spin_1z", stats.norm(0.1, 0.2).cdf),
         (
-            {"luminosity_distance": {"distribution": "power_law", "exponent": 2, "minimum": 1e3, "maximum": 2e4}},
-            "luminosity_distance", lambda x: (x**3 - 1e9) / (8e12 - 1e9),
+            {"spin_1z": {"distribution": "normal", "mean": 0.1, "sigma": 0.2}},
+            "spin_1z",
+            stats.norm(0.1, 0.2).cdf,
         ),
-        ({"ecliptic_latitude": {"distribution": "uniform", "minimum": -1, "maximum": 1}}, "ecliptic_latitude", stats.uniform(-1, 2).cdf),
-        ({"ecliptic_longitude": [-1, 1]}, "ecliptic_longitude", lambda x: np.minimum(x, 1) / 2 + np.maximum(x + 1 - 2 * np.pi, 0) / 2),
-        ({"ecliptic_longitude": 2.0, "coalescence_time": 1e7}, "ecliptic_latitude", lambda x: (1 + np.sin(x)) / 2),
-        ({"lisa_psi": [0, np.pi / 2], "lisa_time": 1e7}, "lisa_psi", stats.uniform(0, np.pi / 2).cdf),
+        (
+            {
+                "luminosity_distance": {
+                    "distribution": "power_law",
+                    "exponent": 2,
+                    "minimum": 1e3,
+                    "maximum": 2e4,
+                }
+            },
+            "luminosity_distance",
+            lambda x: (x**3 - 1e9) / (8e12 - 1e9),
+        ),
+        (
+            {"ecliptic_latitude": {"distribution": "uniform", "minimum": -1, "maximum": 1}},
+            "ecliptic_latitude",
+            stats.uniform(-1, 2).cdf,
+        ),
+        (
+            {"ecliptic_longitude": [-1, 1]},
+            "ecliptic_longitude",
+            lambda x: np.minimum(x, 1) / 2 + np.maximum(x + 1 - 2 * np.pi, 0) / 2,
+        ),
+        (
+            {"ecliptic_longitude": 2.0, "coalescence_time": 1e7},
+            "ecliptic_latitude",
+            lambda x: (1 + np.sin(x)) / 2,
+        ),
+        (
+            {"lisa_psi": [0, np.pi / 2], "lisa_time": 1e7},
+            "lisa_psi",
+            stats.uniform(0, np.pi / 2).cdf,
+        ),
     ],
-)  # fmt: skip
+)
 def test_the_prior_is_normalised_and_has_its_marginals(priors, name, cdf):
     columns, weights = weighted_prior_draws(priors)
     assert weights.mean() == pytest.approx(1, abs=0.03)
@@ -75,13 +112,23 @@ def test_the_prior_is_normalised_and_has_its_marginals(priors, name, cdf):
 
 def test_the_log_prior_column_is_the_default_density():
     prior, columns = coordinates_of({}).prior, all_columns(REF, EqualArmOrbit())
-    volume = 0.95 * 1e18 / 2 * 1.98**2 * (5e7 - 100) * 2 * np.pi * 2 * np.pi * 4 * np.pi * (END - START)
+    volume = (
+        0.95 * 1e18 / 2 * 1.98**2 * (5e7 - 100) * 2 * np.pi * 2 * np.pi * 4 * np.pi * (END - START)
+    )
     expected = np.log(np.sin(REF.iota) * np.cos(REF.ecliptic_latitude) / volume)
     assert prior.log_column_density(columns) == pytest.approx(expected, abs=1e-3)
 
 
 @pytest.mark.parametrize(
-    "priors", [{}, {"mass_1": 1e6}, {"iota": 0.9}, {"psi": 0.7}, {"lisa_latitude": 0.5}, {"coalescence_time": 1e7}]
+    "priors",
+    [
+        {},
+        {"mass_1": 1e6},
+        {"iota": 0.9},
+        {"psi": 0.7},
+        {"lisa_latitude": 0.5},
+        {"coalescence_time": 1e7},
+    ],
 )
 def test_charts_invert_and_know_their_jacobians(finished_run, priors):
     source, coordinates = finished_run[1].sources[0], coordinates_of(priors)

@@ -1,4 +1,4 @@
-"""The response against the LISA consortium's time-domain simulators, and against its closed form."""
+"""The response against the LISA consortium's time-domain simulators and its closed form."""
 
 import lisagwresponse
 import lisaorbits
@@ -13,7 +13,14 @@ from lisamesh.data.covariance import InverseCovariance, Weighting
 from lisamesh.examples import example_settings
 from lisamesh.physics.constants import DAY
 from lisamesh.physics.detector import XYZ_TO_AET, Detector
-from lisamesh.physics.frames import SKY_MODES, all_columns, direction, sky_mode_image, source_from_columns, Orientation
+from lisamesh.physics.frames import (
+    SKY_MODES,
+    Orientation,
+    all_columns,
+    direction,
+    sky_mode_image,
+    source_from_columns,
+)
 from lisamesh.physics.noise import Noise
 from lisamesh.physics.parameters import Source
 from lisamesh.physics.response import Response
@@ -37,14 +44,22 @@ def barycentric_strain(source, step=2.5, days=12):
     h[band] = PHENOM_D(source.intrinsic, f[band])[0] * ndtr(25 * (f[band] / first - 1))
     h *= np.exp(-2j * (source.phase + np.pi * f * (source.coalescence_time - start)))
     cos = np.cos(source.iota)
-    plus, cross = fft.irfft([h * (1 + cos**2) / 2, -1j * cos * h], size) / step / source.luminosity_distance
+    plus, cross = (
+        fft.irfft([h * (1 + cos**2) / 2, -1j * cos * h], size) / step / source.luminosity_distance
+    )
     c, s = np.cos(2 * source.psi), np.sin(2 * source.psi)
     return start + step * np.arange(size), plus * c - cross * s, plus * s + cross * c
 
 
-@pytest.mark.parametrize(("generation", "position", "rotation"), [(1, 0, 0), (2, 0, 0), (1, 0.4, 1.0)])
+@pytest.mark.parametrize(
+    ("generation", "position", "rotation"), [(1, 0, 0), (2, 0, 0), (1, 0.4, 1.0)]
+)
 def test_against_lisagwresponse_and_pytdi(tmp_path, generation, position, rotation):
-    detector = {"tdi_generation": generation, "initial_position": position, "initial_rotation": rotation}
+    detector = {
+        "tdi_generation": generation,
+        "initial_position": position,
+        "initial_rotation": rotation,
+    }
     record = record_of(before=2 * DAY, after=DAY / 4, step=5.0, zero_noise=True, detector=detector)
     orbits = lisaorbits.EqualArmlengthOrbits(lambda1=rotation, m_init1=position - rotation)
     orbits.write(tmp_path / "orbits.h5", dt=DAY / 4, size=40, t0=record.start - 3 * DAY)
@@ -53,7 +68,13 @@ def test_against_lisagwresponse_and_pytdi(tmp_path, generation, position, rotati
         orbits=tmp_path / "orbits.h5", orbit_interp_order=5,
     )  # fmt: skip
     times = record.start + record.step * np.arange(-100, record.size + 100)
-    links = dict(zip((f"eta_{k}" for k in LINKS), wave.compute_gw_response(times, LINKS).T.copy(), strict=True))
+    links = dict(
+        zip(
+            (f"eta_{k}" for k in LINKS),
+            wave.compute_gw_response(times, LINKS).T.copy(),
+            strict=True,
+        )
+    )
     delays = {f"d_{k}": wave.ltt[k](times) for k in LINKS}
     xyz = [c.build(delays, 1 / record.step)(links, unit="frequency") for c in MICHELSON[generation]]
 
@@ -62,7 +83,7 @@ def test_against_lisagwresponse_and_pytdi(tmp_path, generation, position, rotati
     weigh = InverseCovariance(weighting, record.step, record.size, record.missing)
     error, norm = (np.sum(x * weigh(x)) for x in (theirs - ours, theirs))
     assert error / norm / 2 < 1e-7  # the mismatch, with nothing fitted
-    # The simulator's light times differ by 1e-4 with direction, which leaks A and E into the faint T.
+    # The simulator's light times differ by 1e-4 with direction, which leaks A and E into T.
     assert np.linalg.norm((theirs - ours)[2]) < 0.05 * np.linalg.norm(theirs[2])
 
 
@@ -74,11 +95,14 @@ def test_noise_spectra_follow_from_pytdis_combinations(generation):
     optical = (15e-12 * 2 * np.pi * f / c) ** 2 * (1 + (2e-3 / f) ** 4)
 
     def transfer(link):
-        terms = [combination.components.get(f"eta_{link}", []) for combination in MICHELSON[generation]]
+        terms = [
+            combination.components.get(f"eta_{link}", []) for combination in MICHELSON[generation]
+        ]
         return XYZ_TO_AET @ [sum((k * delay ** len(ops) for k, ops in t), 0 * delay) for t in terms]
 
     expected = sum(
-        abs(transfer(k)) ** 2 * optical + abs(transfer(k) + delay * transfer(str(k)[::-1])) ** 2 * test_mass
+        abs(transfer(k)) ** 2 * optical
+        + abs(transfer(k) + delay * transfer(str(k)[::-1])) ** 2 * test_mass
         for k in LINKS
     )
     np.testing.assert_allclose(noise.spectra(f, detector), expected, rtol=1e-7)
@@ -87,19 +111,37 @@ def test_noise_spectra_follow_from_pytdis_combinations(generation):
 def closed_form(source, f, time, detector):
     """Each link as the difference of the wave at its two ends."""
     orbit, longitude, latitude = detector.orbit, source.ecliptic_longitude, source.ecliptic_latitude
-    k, u, v = -direction(longitude, latitude), direction(longitude - np.pi / 2, 0), direction(longitude, latitude + np.pi / 2)
+    k, u, v = (
+        -direction(longitude, latitude),
+        direction(longitude - np.pi / 2, 0),
+        direction(longitude, latitude + np.pi / 2),
+    )
     x = orbit.offsets(time) + orbit.centre(time)
     plus, cross = (1 + np.cos(source.iota) ** 2) / 2, -1j * np.cos(source.iota)
-    c, s, delay = np.cos(2 * source.psi), np.sin(2 * source.psi), np.exp(-2j * np.pi * f * orbit.light_time)
+    c, s, delay = (
+        np.cos(2 * source.psi),
+        np.sin(2 * source.psi),
+        np.exp(-2j * np.pi * f * orbit.light_time),
+    )
 
     def eta(i, j):
         n = (x[i] - x[j]) / orbit.light_time
-        strain = (plus * c - cross * s) * ((u @ n) ** 2 - (v @ n) ** 2) + (plus * s + cross * c) * 2 * (u @ n) * (v @ n)
+        strain = (plus * c - cross * s) * ((u @ n) ** 2 - (v @ n) ** 2) + (
+            plus * s + cross * c
+        ) * 2 * (u @ n) * (v @ n)
         ends = delay * np.exp(-2j * np.pi * f * (k @ x[j])) - np.exp(-2j * np.pi * f * (k @ x[i]))
         return strain / (2 * (1 - k @ n)) * ends
 
-    xyz = [eta(a, c) + delay * eta(c, a) - eta(a, b) - delay * eta(b, a) for a, b, c in [(0, 1, 2), (1, 2, 0), (2, 0, 1)]]
-    return (1 - delay**2) * (XYZ_TO_AET @ xyz) * np.exp(-2j * source.phase) / source.luminosity_distance
+    xyz = [
+        eta(a, c) + delay * eta(c, a) - eta(a, b) - delay * eta(b, a)
+        for a, b, c in [(0, 1, 2), (1, 2, 0), (2, 0, 1)]
+    ]
+    return (
+        (1 - delay**2)
+        * (XYZ_TO_AET @ xyz)
+        * np.exp(-2j * source.phase)
+        / source.luminosity_distance
+    )
 
 
 def test_compiled_response_equals_the_closed_form():
@@ -108,9 +150,16 @@ def test_compiled_response_equals_the_closed_form():
     gain = np.tile(detector.common_factor(f), (3, 1))
     response = Response(detector, PHENOM_D, f, REF.coalescence_time, delays[None], gain)
     for _ in range(20):
-        source = Source(*REF[:5], *rng.uniform([0, 0, 0, 0, -1.57], [3.14, 3.14, 6.28, 6.28, 1.57]), REF.coalescence_time)
+        source = Source(
+            *REF[:5],
+            *rng.uniform([0, 0, 0, 0, -1.57], [3.14, 3.14, 6.28, 6.28, 1.57]),
+            REF.coalescence_time,
+        )
         expected = closed_form(source, f, source.coalescence_time + delays, detector)
-        assert np.all(abs(response(source.batch)[0, 0] - expected) < 1e-5 * abs(gain) / REF.luminosity_distance)
+        assert np.all(
+            abs(response(source.batch)[0, 0] - expected)
+            < 1e-5 * abs(gain) / REF.luminosity_distance
+        )
 
 
 def test_polynomial_trigonometry():
@@ -122,19 +171,33 @@ def test_polynomial_trigonometry():
 def test_a_frozen_point_like_detector_cannot_tell_the_sky_modes_apart():
     detector, columns = Detector(), all_columns(REF, Detector().orbit)
     f = np.full(16, 1e-7)
-    response = Response(detector, PHENOM_D, f, columns["lisa_time"], np.zeros((1, 16)), np.ones((3, 16)))
-    home = Orientation(*(columns.pop(name) for name in ("lisa_longitude", "lisa_latitude", "lisa_psi")))
-    rest = {k: v for k, v in columns.items() if not k.startswith(("ecliptic", "coalescence", "psi"))}
+    response = Response(
+        detector, PHENOM_D, f, columns["lisa_time"], np.zeros((1, 16)), np.ones((3, 16))
+    )
+    home = Orientation(
+        *(columns.pop(name) for name in ("lisa_longitude", "lisa_latitude", "lisa_psi"))
+    )
+    rest = {
+        k: v for k, v in columns.items() if not k.startswith(("ecliptic", "coalescence", "psi"))
+    }
     for mode in SKY_MODES:
         image, iota = sky_mode_image(home, REF.iota, *mode)
-        moved = dict(zip(("lisa_longitude", "lisa_latitude", "lisa_psi", "iota"), (*image, iota), strict=True))
+        moved = dict(
+            zip(
+                ("lisa_longitude", "lisa_latitude", "lisa_psi", "iota"), (*image, iota), strict=True
+            )
+        )
         source = source_from_columns(rest | moved, detector.orbit)
-        np.testing.assert_allclose(response(source.batch)[0, 0, :2], response(REF.batch)[0, 0, :2], rtol=2e-3)
+        np.testing.assert_allclose(
+            response(source.batch)[0, 0, :2], response(REF.batch)[0, 0, :2], rtol=2e-3
+        )
 
 
 @pytest.mark.parametrize("antipode", [False, True])
 def test_the_merger_arrives_with_the_delay_to_lisa(antipode):
-    source = REF._replace(ecliptic_longitude=2.2 + np.pi * antipode, ecliptic_latitude=0.4 if antipode else -0.4)
+    source = REF._replace(
+        ecliptic_longitude=2.2 + np.pi * antipode, ecliptic_latitude=0.4 if antipode else -0.4
+    )
     record = record_of(source, zero_noise=True)
     peak = record.start + record.step * np.argmax(np.hypot(*record.channels[:2]))
     delay = -499.005 * np.cos(0.4) * np.cos(1.990983675e-7 * 1e7 - source.ecliptic_longitude)
@@ -144,7 +207,9 @@ def test_the_merger_arrives_with_the_delay_to_lisa(antipode):
 
 def test_a_late_ringdown_does_not_wrap_to_the_start():
     heavy = REF._replace(mass_1=6e7, mass_2=4e7, ecliptic_longitude=3.56)
-    cut, whole = (record_of(heavy, after=after, zero_noise=True).channels for after in (1000.0, 5 * DAY))
+    cut, whole = (
+        record_of(heavy, after=after, zero_noise=True).channels for after in (1000.0, 5 * DAY)
+    )
     np.testing.assert_allclose(cut, whole[:, : cut.shape[1]], rtol=0, atol=2e-5 * abs(whole).max())
 
 

@@ -30,9 +30,18 @@ class Known:
 
     def evaluate(self, points):
         x, y, z, angle = points.T
-        modes = np.logaddexp(np.log(0.8) + stats.norm.logpdf(z, 5, 0.1), np.log(0.2) + stats.norm.logpdf(z, -5, 0.3))
-        density = stats.norm.logpdf(x) + stats.norm.logpdf(y, x**2, 0.05) + modes + stats.vonmises.logpdf(angle, 4)
-        return Population(points, np.where(abs(points).max(axis=1) < 20, -np.log(PRIOR_VOLUME), -np.inf), density)
+        modes = np.logaddexp(
+            np.log(0.8) + stats.norm.logpdf(z, 5, 0.1), np.log(0.2) + stats.norm.logpdf(z, -5, 0.3)
+        )
+        density = (
+            stats.norm.logpdf(x)
+            + stats.norm.logpdf(y, x**2, 0.05)
+            + modes
+            + stats.vonmises.logpdf(angle, 4)
+        )
+        return Population(
+            points, np.where(abs(points).max(axis=1) < 20, -np.log(PRIOR_VOLUME), -np.inf), density
+        )
 
     def mirror(self, points, rng):
         return points * [1, 1, -1, 1]
@@ -43,7 +52,9 @@ class Known:
     def draw(self, count, rng):
         x, left = rng.normal(size=count), rng.random(count) < 0.2
         z = np.where(left, rng.normal(-5, 0.3, count), rng.normal(5, 0.1, count))
-        return np.column_stack([x, rng.normal(x**2, 0.05), z, rng.vonmises(0, 4, count) % (2 * np.pi)])
+        return np.column_stack(
+            [x, rng.normal(x**2, 0.05), z, rng.vonmises(0, 4, count) % (2 * np.pi)]
+        )
 
 
 def assert_distributed(points, effective):
@@ -78,15 +89,21 @@ def test_samples_and_evidence_from_a_start_in_either_mode(side):
     assert samples.effective >= 10_000
     assert_distributed(samples.population.points, samples.effective)
     assert samples.evidence.error < 0.02
-    assert samples.evidence.log_value == pytest.approx(-np.log(PRIOR_VOLUME), abs=4 * samples.evidence.error)
+    assert samples.evidence.log_value == pytest.approx(
+        -np.log(PRIOR_VOLUME), abs=4 * samples.evidence.error
+    )
 
 
 def test_effective_samples_of_an_autoregressive_chain():
     rng, memory, chains = np.random.default_rng(2), 0.8, np.empty((400, 2000, 1))
     chains[0] = rng.normal(size=(2000, 1))
     for step in range(1, 400):
-        chains[step] = memory * chains[step - 1] + np.sqrt(1 - memory**2) * rng.normal(size=(2000, 1))
-    assert effective_samples(chains) == pytest.approx(chains.size * (1 - memory) / (1 + memory), rel=0.1)
+        chains[step] = memory * chains[step - 1] + np.sqrt(1 - memory**2) * rng.normal(
+            size=(2000, 1)
+        )
+    assert effective_samples(chains) == pytest.approx(
+        chains.size * (1 - memory) / (1 + memory), rel=0.1
+    )
     assert drift(chains) < 4 < drift(chains + np.linspace(0, 0.1, 400)[:, None, None])
 
 

@@ -26,19 +26,24 @@ def test_polarisations_equal_lalsimulation():
     intrinsic, iota = np.array([1.5e6, 5e5, 0, 0]), 1.05
     f_ref = PHENOM_D.reference_frequency(intrinsic)
     plus, cross = lalsimulation.SimInspiralChooseFDWaveform(
-        *(intrinsic[:2] * lal.MSUN_SI), 0, 0, 0, 0, 0, 0, 1e6 * lal.PC_SI, iota, 0.12533568973826587,
-        0, 0, 0, 1e-5, 1e-4, 0.02, f_ref, None, lalsimulation.IMRPhenomD,
+        *(intrinsic[:2] * lal.MSUN_SI), 0, 0, 0, 0, 0, 0, 1e6 * lal.PC_SI, iota,
+        0.12533568973826587, 0, 0, 0, 1e-5, 1e-4, 0.02, f_ref, None, lalsimulation.IMRPhenomD,
     )  # fmt: skip
     bins = np.arange(20, 1900)
     ours = PHENOM_D(intrinsic, bins * 1e-5)[0] * np.exp(2j * np.pi * bins * 1e-5 * 5.749726538)
     harmonic, at = PHENOM_D.harmonics[0], np.polynomial.polynomial.polyval
-    for expected, factor in ((plus, at(np.cos(iota), harmonic.plus)), (cross, -1j * at(np.cos(iota), harmonic.cross))):
+    for expected, factor in (
+        (plus, at(np.cos(iota), harmonic.plus)),
+        (cross, -1j * at(np.cos(iota), harmonic.cross)),
+    ):
         np.testing.assert_allclose(factor * ours, expected.data.data[bins], rtol=1e-5, atol=0)
 
 
 @given(binaries)
 def test_phase_and_delay_vanish_at_the_reference_frequency(intrinsic):
-    _, phase, time = chirps(PHENOM_D, intrinsic[None], np.array([PHENOM_D.reference_frequency(intrinsic)]))
+    _, phase, time = chirps(
+        PHENOM_D, intrinsic[None], np.array([PHENOM_D.reference_frequency(intrinsic)])
+    )
     assert abs(phase.item()) < 1e-8
     assert abs(time.item()) < 1e-3 * intrinsic[:2].sum() * SOLAR_MASS
 
@@ -53,7 +58,13 @@ def test_sparse_phase_equals_densely_unwrapped_phase(intrinsic):
 
 
 @pytest.mark.parametrize(
-    "changes", [{"spin_1z": 0.99, "spin_2z": -0.99}, {"iota": 0.0}, {"iota": np.pi}, {"mass_1": 1e10, "mass_2": 1e10}]
+    "changes",
+    [
+        {"spin_1z": 0.99, "spin_2z": -0.99},
+        {"iota": 0.0},
+        {"iota": np.pi},
+        {"mass_1": 1e10, "mass_2": 1e10},
+    ],
 )
 def test_edges_of_the_range_are_finite(changes):
     assert np.isfinite(exact_of(record_of()).evaluate(REF._replace(**changes).batch)).all()

@@ -80,7 +80,9 @@ class Analysis:
         times, fit = self.prior.parts[self.prior.time], candidate.best
         slack = _TIME_SLACK * (self.prior.time in self.settings.priors)
         if not times.minimum - slack <= candidate.time <= times.maximum + slack:
-            reason = "It merges outside the prior on time, which by default is the span of the data."
+            reason = (
+                "It merges outside the prior on time, which by default is the span of the data."
+            )
             return without_posterior(candidate, self.orbit, reason)
 
         def progress(stage: str, share: float) -> None:

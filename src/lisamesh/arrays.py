@@ -1,9 +1,10 @@
-"""The array type of our annotations, and the one way in which we compile."""
+"""Array helpers, and the one way in which we compile."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numba
+import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -23,3 +24,9 @@ def compiled(function: Callable[..., Any]) -> Any:
 def inlined(function: Callable[..., Any]) -> Any:
     """Compile a part of a kernel. It must not allocate, so that it also runs on a GPU."""
     return numba.njit(forceinline=True, **_OPTIONS)(function)
+
+
+def structured(columns: Mapping[str, Array]) -> Array:
+    """Columns of doubles as one structured array."""
+    rows = np.stack(list(columns.values()), axis=-1, dtype=float)
+    return rows.view([(name, float) for name in columns])[..., 0]

@@ -24,7 +24,9 @@ def staging(folder: Path, index: str, stale: Sequence[str] = ()) -> Iterator[Pat
             fresh = [p.relative_to(new).as_posix() for p in new.rglob("*") if p.is_file()]
             names = sorted({*fresh, *stale}, key=lambda name: name != index)
             moves = [(folder / name, old / name) for name in names if (folder / name).is_file()]
-            _move_all(moves + [(new / name, folder / name) for name in names[::-1] if name in fresh])
+            _move_all(
+                moves + [(new / name, folder / name) for name in names[::-1] if name in fresh]
+            )
     except OSError as error:
         reason = error.strerror or error
         raise InputError(f"Cannot write in {folder}: {reason}. Choose another place.") from error

@@ -62,7 +62,9 @@ def run(
         else:
             record = read_sangria(data, settings.detector)
         results = Analysis(record, settings, show).run(starts)
-        results.data |= {"file": str(data)} if data else {"example": example, "zero_noise": zero_noise}
+        results.data |= (
+            {"file": str(data)} if data else {"example": example, "zero_noise": zero_noise}
+        )
         if output is not None:
             show("Writing", 0.0)
             require_writable(Path(output), overwrite)  # another run may have finished meanwhile
@@ -84,7 +86,12 @@ def infer(
     """
     if start is None and not options.get("example"):
         raise InputError("infer needs starting parameters. Give --start, or use `lisamesh run`.")
-    return run(data, output, start=example_settings(options["example"]) if start is None else start, **options)
+    return run(
+        data,
+        output,
+        start=example_settings(options["example"]) if start is None else start,
+        **options,
+    )
 
 
 def simulate(settings: Config, output: str | Path, *, overwrite: bool = False) -> list[float]:
@@ -100,7 +107,9 @@ def simulate(settings: Config, output: str | Path, *, overwrite: bool = False) -
         snrs = []
         for source in sources:
             weighting = choose_weighting(record, Settings.load(known))
-            exact = ExactLikelihood.around(record, weighting, waveform_named(chosen.waveform), source)
+            exact = ExactLikelihood.around(
+                record, weighting, waveform_named(chosen.waveform), source
+            )
             snrs.append(float(np.sqrt(exact.overlaps(source)[1])))
         write_sangria(path, record, signal, sources)
     return snrs
@@ -110,7 +119,9 @@ def _settings(config: Config | None, options: dict[str, Any], no_spins: bool) ->
     settings = Settings.load(config)
     changes = {name: value for name, value in options.items() if value is not None}
     if no_spins:
-        changes["priors"] = settings.priors | dict.fromkeys(("spin_1z", "spin_2z"), PriorSetting(value=0))
+        changes["priors"] = settings.priors | dict.fromkeys(
+            ("spin_1z", "spin_2z"), PriorSetting(value=0)
+        )
     return Settings.load(dict(settings) | changes)
 
 

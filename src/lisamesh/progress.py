@@ -13,7 +13,9 @@ def progress_bars(visible: bool) -> Iterator[Callable[[str, float], None]]:
     console = Console(stderr=True)
     columns = TextColumn("{task.description:<40}"), BarColumn(), TimeElapsedColumn()
     hidden = not (visible and console.is_terminal)
-    with Progress(*columns, console=console, transient=True, disable=hidden, refresh_per_second=4) as bars:
+    with Progress(
+        *columns, console=console, transient=True, disable=hidden, refresh_per_second=4
+    ) as bars:
 
         def show(stage: str, share: float) -> None:
             if not bars.tasks or bars.tasks[-1].description != stage:

@@ -66,7 +66,9 @@ class _Table(BaseModel):
             try:
                 table: Any = tomllib.loads(Path(source).read_text("utf-8-sig"))
             except OSError as error:
-                raise InputError(f"Cannot read {source}: {error.strerror}. Check the path.") from None
+                raise InputError(
+                    f"Cannot read {source}: {error.strerror}. Check the path."
+                ) from None
             except ValueError as error:
                 raise InputError(f"{source} is not TOML in UTF-8: {error}.") from None
         else:
@@ -125,7 +127,9 @@ class NoiseSettings(_Table):
 
 
 class DetectorSettings(_Table):
-    tdi_generation: Annotated[Literal[1, 2] | None, BeforeValidator(lambda g: 1 if g == 1.5 else g)] = None
+    tdi_generation: Annotated[
+        Literal[1, 2] | None, BeforeValidator(lambda g: 1 if g == 1.5 else g)
+    ] = None
     arm_length: Annotated[Number, Field(ge=1e8, le=1e10)] | None = None
     initial_position: Number | None = None
     initial_rotation: Number | None = None
@@ -184,7 +188,9 @@ class SimulationSettings(_Sources):
     @model_validator(mode="after")
     def _within_limits(self) -> Self:
         if self.duration < DAY / 24:
-            raise ValueError(f"duration = {self.duration:g} is in seconds, and must be 3600 or more")
+            raise ValueError(
+                f"duration = {self.duration:g} is in seconds, and must be 3600 or more"
+            )
         if self.duration / self.step > MOST_SAMPLES_IN_TIME:
             raise ValueError(f"duration / step is over {MOST_SAMPLES_IN_TIME:,}. Raise step")
         return self

@@ -18,6 +18,6 @@ def thread_count() -> int:
 
 @contextmanager
 def managed_threads() -> Iterator[None]:
-    """Threads for FFTs, whose results do not depend on them, and none for BLAS, whose results do."""
+    """Threads for FFTs, whose results do not depend on them, but not for BLAS, whose do."""
     with threadpool_limits(1), scipy.fft.set_workers(thread_count()):
         yield

@@ -54,7 +54,7 @@ class MeasuredSpectrum:
         self.power *= 2 * record.step / (window @ window)
 
     def ratios(self, weighting: Weighting) -> tuple[Array, Array, Array]:
-        """For each octave: its centre, the measured power over the model's, and the error of its log."""
+        """For each octave: its centre, the power over the model's, and the error of its log."""
         f, rows = self.frequencies, []
         model = weighting.spectra(f)[0]
         clear_of_nulls = weighting.noise.spectra(f, weighting.detector)[0] > 0.9 * model
@@ -84,7 +84,9 @@ class MeasuredSpectrum:
         if excess.max() < 0:
             return
         declared = weighting.detector.tdi_generation
-        other = replace(weighting, detector=replace(weighting.detector, tdi_generation=3 - declared))
+        other = replace(
+            weighting, detector=replace(weighting.detector, tdi_generation=3 - declared)
+        )
         if self.misfit(other) < self.misfit(weighting) / 4:
             raise InputError(
                 f"The data are declared as TDI {declared}, but their spectrum is that of TDI "
@@ -92,7 +94,7 @@ class MeasuredSpectrum:
             )
         worst = np.argmax(excess)
         raise InputError(
-            f"Near {1e3 * centres[worst]:.2g} mHz the data have {ratios[worst]:.3g} times the power "
-            "of the noise model, which would misstate the errors. Correct the [noise] settings, or "
-            "set noise.check = false."
+            f"Near {1e3 * centres[worst]:.2g} mHz the data have {ratios[worst]:.3g} times the "
+            "power of the noise model, which would misstate the errors. Correct the [noise] "
+            "settings, or set noise.check = false."
         )

@@ -7,7 +7,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, structured
 from ..errors import InputError
 from ..files import staging
 from ..physics.constants import HOUR
@@ -69,7 +69,8 @@ def _read_table(file: h5py.File, path: str | Path) -> dict[str, Array]:
     names = {name.lower(): name for name in fields}
     if not set("txyz") <= set(names):
         raise InputError(
-            f"{path} has no table obs/tdi with fields t, X, Y and Z. Give a file in the Sangria layout."
+            f"{path} has no table obs/tdi with fields t, X, Y and Z. "
+            "Give a file in the Sangria layout."
         )
     if dataset.size > MOST_SAMPLES_IN_TIME:
         raise InputError(f"{path} has over {MOST_SAMPLES_IN_TIME:,} samples. Cut or decimate it.")
@@ -87,8 +88,8 @@ def _time_axis(times: Array, path: str | Path) -> tuple[float, float]:
         steps = np.diff(times)
         row = np.argmax(np.abs(steps - np.median(steps)))
         raise InputError(
-            f"{path} has an uneven time axis: a step of {steps[row]:g} s at t = {times[row]:.10g} s. "
-            "Resample it at one increasing step, with NaN for missing samples."
+            f"{path} has an uneven time axis: a step of {steps[row]:g} s at "
+            f"t = {times[row]:.10g} s. Resample it evenly, with NaN for missing samples."
         )
     return float(times[0]), float(step)
 
@@ -110,10 +111,12 @@ def _detector(config: dict[str, Any], settings: DetectorSettings, path: str | Pa
         "initial_position": config.get("initial_position"),
         "initial_rotation": config.get("initial_rotation"),
     }
-    stated = {key: float(value) for key, value in stated.items() if value is not None}
-    detector = configured_detector(Detector(EqualArmOrbit(**stated), generation), settings)
+    given = {key: float(value) for key, value in stated.items() if value is not None}
+    detector = configured_detector(Detector(EqualArmOrbit(**given), generation), settings)
     if not 1e8 <= detector.orbit.arm_length <= 1e10:
-        raise InputError(f"{path} has arms of {detector.orbit.arm_length:g} m. Set detector.arm_length.")
+        raise InputError(
+            f"{path} has arms of {detector.orbit.arm_length:g} m. Set detector.arm_length."
+        )
     return detector
 
 
@@ -127,12 +130,10 @@ def _noise(config: dict[str, Any]) -> tuple[Noise, float]:
     if not min(levels[:2]) > 0:  # as in a file made without noise
         return Noise(), np.inf
     years = float(config.get("confusion_years", 0))
-    return Noise(levels[0], float(np.hypot(*levels[1:])), years > 0, years or 1.0), np.inf
+    return Noise(levels[0], float(np.hypot(levels[1], levels[2])), years > 0, years or 1.0), np.inf
 
 
-def write_sangria(
-    path: Path, record: TdiRecord, signal: Array, sources: Sequence[Source]
-) -> None:
+def write_sangria(path: Path, record: TdiRecord, signal: Array, sources: Sequence[Source]) -> None:
     """`signal` is the noise-free A, E and T, which go under `sky/mbhb` with the catalogue."""
     orbit, noise = record.detector.orbit, record.noise
     config = {
@@ -156,20 +157,23 @@ def write_sangria(
         file["instru/config/TDI_GENERATION"] = {1: 1.5, 2: 2.0}[record.detector.tdi_generation]
         if sources:
             _write_series(file, "sky/mbhb/tdi", record, signal)
-            columns = _catalogue(Source(*np.array(sources).T))
-            file["sky/mbhb/cat"] = np.rec.fromarrays(columns.values(), names=list(columns))[:, None]
+            file["sky/mbhb/cat"] = structured(_catalogue(Source(*np.array(sources).T)))[:, None]
 
 
 def _write_series(file: h5py.File, name: str, record: TdiRecord, channels: Array) -> None:
     times = record.start + record.step * np.arange(record.size)
-    file[name] = np.rec.fromarrays([times, *(XYZ_TO_AET.T @ channels)], names=list("tXYZ"))[:, None]
+    columns = zip("tXYZ", (times, *(XYZ_TO_AET.T @ channels)), strict=True)
+    file[name] = structured(dict(columns))[:, None]
     file[name].attrs.update(coord="t", dt=record.step, t0=record.start, units="dimensionless")
 
 
 def _catalogue(source: Source) -> dict[str, Array]:
     """The challenge's fields, which give the angular momentum's direction in place of ι and ψ."""
     longitude, latitude = source.ecliptic_longitude, source.ecliptic_latitude
-    u, v = direction(longitude - np.pi / 2, 0 * latitude), direction(longitude, latitude + np.pi / 2)
+    u, v = (
+        direction(longitude - np.pi / 2, 0 * latitude),
+        direction(longitude, latitude + np.pi / 2),
+    )
     axis = np.sin(source.iota) * (np.cos(source.psi) * u + np.sin(source.psi) * v)
     axis -= np.cos(source.iota) * direction(longitude, latitude)
     return {

@@ -43,8 +43,9 @@ def typed_source(given: Mapping[str, float], record: TdiRecord) -> Source:
         )
     if not record.start + HOUR / 6 < source.coalescence_time < record.end + _LATEST_MERGER:
         raise InputError(
-            f"coalescence_time = {source.coalescence_time:g} is in seconds, on the data's clock. It "
-            f"must be from 600 s after their start, {record.start:.10g} s, to a year after their end."
+            f"coalescence_time = {source.coalescence_time:g} is in seconds, on the data's clock. "
+            f"It must be from 600 s after their start, {record.start:.10g} s, to a year after "
+            "their end."
         )
     return source
 

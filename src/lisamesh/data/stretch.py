@@ -14,7 +14,7 @@ from .record import TdiRecord
 
 
 def decimated(record: TdiRecord, factor: int) -> TdiRecord:
-    """Unchanged, to 1e-7, below 0.8 of the new Nyquist frequency; 24 samples shorter at each end."""
+    """Unchanged, to 1e-7, below 0.8 of the new Nyquist frequency. Each end loses 24 samples."""
     half = 24 * factor
     taps = np.sinc(np.arange(-half, half + 1) / factor) * np.kaiser(2 * half + 1, 15) / factor
     period = fft.next_fast_len(record.size, real=True)
@@ -28,7 +28,10 @@ def stretch_of(
     record: TdiRecord, weighting: Weighting, waveform: Waveform, source: Source
 ) -> tuple[TdiRecord, Weighting]:
     """The part of the record, and of the band, that holds all of this source's signal."""
-    settling, ringdown = weighting.filter_length(record.step) * record.step, ringdown_time(source.intrinsic)
+    settling, ringdown = (
+        weighting.filter_length(record.step) * record.step,
+        ringdown_time(source.intrinsic),
+    )
     in_band = time_to_merger(0.75 * weighting.low, chirp_mass(source.mass_1, source.mass_2))
     time = np.clip(source.coalescence_time, record.start, record.end)
     stretch = record.between(time - in_band - settling, time + ringdown + settling)
@@ -37,6 +40,10 @@ def stretch_of(
     high = min(max(last, 10 * weighting.low), weighting.high)
     factor = int(0.4 / high / record.step)
     # Decimation widens gaps and trims ends, which is harmless only far from the merger.
-    if factor < 2 or len(stretch.missing) or min(time - stretch.start, stretch.end - time) < ringdown:
+    if (
+        factor < 2
+        or len(stretch.missing)
+        or min(time - stretch.start, stretch.end - time) < ringdown
+    ):
         return stretch, weighting
     return decimated(stretch, factor), replace(weighting, high=high)

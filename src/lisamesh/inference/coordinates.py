@@ -46,7 +46,9 @@ class Coordinates:
         return all(axis in self.free for axis in axes)
 
     def _encode(self, columns: dict[str, Any]) -> Array:
-        values = [_MAPS[i][0](columns[n]) if i in _MAPS else columns[n] for i, n in enumerate(self.names)]
+        values = [
+            _MAPS[i][0](columns[n]) if i in _MAPS else columns[n] for i, n in enumerate(self.names)
+        ]
         full = np.stack(np.broadcast_arrays(*values), axis=-1, dtype=float)
         full[..., TIME] -= self._epoch
         return self.wrapped(full)
@@ -80,7 +82,9 @@ class Coordinates:
         """At least the fields of `Source`, the four masses, and what the prior is given in."""
         full = self.expand(points).T
         full[TIME] += self._epoch
-        columns = {n: _MAPS[i][1](full[i]) if i in _MAPS else full[i] for i, n in enumerate(self.names)}
+        columns = {
+            n: _MAPS[i][1](full[i]) if i in _MAPS else full[i] for i, n in enumerate(self.names)
+        }
         exact = {name: np.full(len(points), value) for name, value in self._fixed.items()}
         columns |= exact
         scale, ratio = self.names[MASS], columns["mass_ratio"]
@@ -93,7 +97,7 @@ class Coordinates:
     def to_sources(self, points: Array) -> tuple[Array, Array]:
         """The batch of sources, and the log prior density per unit of these coordinates."""
         columns = self.columns(points)
-        # The change of frame keeps cos(latitude) dlongitude dlatitude dpsi dtime, to one part in 1e4.
+        # The change of frame keeps cos(latitude) dlongitude dlatitude dpsi dtime, to 1e-4.
         log_prior = self.prior.log_density(columns) + np.log(columns["mass_1"] * columns["mass_2"])
         if self.are_free(LATITUDE):
             log_prior -= np.log(np.cos(columns[self.prior.angles[1]]))
@@ -105,7 +109,7 @@ class Coordinates:
         return sources, np.where(np.isfinite(log_prior), log_prior, -np.inf)
 
     def into_prior(self, sources: Array, rng: np.random.Generator) -> Array:
-        """Points near these sources that the prior allows, as far as clipping can get them there."""
+        """Points near these sources that the prior allows, as far as clipping can find them."""
         prior, columns = self.prior, all_columns(Source(*sources.T), self.orbit)
 
         def clipped(values: Array, low: Any, high: Any) -> Array:
@@ -117,9 +121,13 @@ class Coordinates:
             values = columns[name]
             if part.period:
                 middle = (part.minimum + part.maximum) / 2
-                values = (values - middle + part.period / 2) % part.period + middle - part.period / 2
+                values = (
+                    (values - middle + part.period / 2) % part.period + middle - part.period / 2
+                )
             moved[name] = clipped(values, part.minimum, part.maximum)
-        ratio = moved["mass_ratio"] = np.exp(clipped(np.log(columns["mass_ratio"]), *prior.box[:, 1]))
+        ratio = moved["mass_ratio"] = np.exp(
+            clipped(np.log(columns["mass_ratio"]), *prior.box[:, 1])
+        )
         primary = primary_mass("chirp_mass", columns["chirp_mass"], ratio)
         moved["mass_1"] = clipped(primary, *prior.primary_range(ratio))
         del moved["mass_2"]

@@ -82,7 +82,11 @@ class Distribution:
                 "Give a minimum and a larger maximum."
             )
         slack = 1e-2 if unit == " rad" and not self.period else 0  # π typed to a few digits
-        if low < limits[0] - slack or high > limits[1] + slack or high - low > (new.period or np.inf) + 1e-2:
+        if (
+            low < limits[0] - slack
+            or high > limits[1] + slack
+            or high - low > (new.period or np.inf) + 1e-2
+        ):
             span = f"span at most {new.period:.6g}" if new.period else "lie from {:.10g} to {:.10g}"
             raise InputError(
                 f"The prior on {name}, {low:g} to {high:g}, must {span.format(*limits)}{unit}."
@@ -91,7 +95,9 @@ class Distribution:
         high = min(high, low + new.period) if new.period else high
         if new.shape == "normal":
             if not low - 8 * new.sigma < new.mean < high + 8 * new.sigma:
-                raise InputError(f"The prior on {name} has its mean far outside {low:g} to {high:g}{unit}.")
+                raise InputError(
+                    f"The prior on {name} has its mean far outside {low:g} to {high:g}{unit}."
+                )
             low, high = max(low, new.mean - 12 * new.sigma), min(high, new.mean + 12 * new.sigma)
         if new.shape == "power_law" and low <= 0:
             raise InputError(f"The prior on {name} is a power law, so give it a positive minimum.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -39,12 +40,18 @@ class Walkers:
         return self.target.likelihood
 
     def sources(self, population: Population | None = None) -> Array:
-        return self.target.coordinates.to_sources((population or Population.join(self.history)).points)[0]
+        return self.target.coordinates.to_sources(
+            (population or Population.join(self.history)).points
+        )[0]
 
-    def rebuild(self, guide: Array, tolerance: float, margin: float, recompress: bool = False) -> None:
+    def rebuild(
+        self, guide: Array, tolerance: float, margin: float, recompress: bool = False
+    ) -> None:
         """Fit a new interpolant to the guide and the walkers, with new frequencies if needed."""
         pool = Population.join(self.history)
-        guide = np.vstack([part[:: len(part) // _GUIDE_SIZE + 1] for part in (guide, self.sources())])
+        guide = np.vstack(
+            [part[:: len(part) // _GUIDE_SIZE + 1] for part in (guide, self.sources())]
+        )
         compression, probes = self.likelihood.compression, choose_probes(guide)
         fine = min(tolerance, TOLERANCE)
         if (
@@ -60,10 +67,14 @@ class Walkers:
         self.history = [_without_stragglers(population, 0.0, self.rng) for population in moved]
 
 
-def _without_stragglers(population: Population, beta: float, rng: np.random.Generator) -> Population:
+def _without_stragglers(
+    population: Population, beta: float, rng: np.random.Generator
+) -> Population:
     """Walkers outside the region, or hopelessly far below the others, restart from those."""
     lost = ~np.isfinite(population.log_likelihood)
-    height = np.where(lost, -1e300, beta * np.nan_to_num(population.log_likelihood) + population.log_prior)
+    height = np.where(
+        lost, -1e300, beta * np.nan_to_num(population.log_likelihood) + population.log_prior
+    )
     lost |= height < np.quantile(height, 0.75, method="higher") - 25
     replacements = rng.choice(np.flatnonzero(~lost), len(lost))
     return population.take(np.where(lost, replacements, np.arange(len(lost))))
@@ -98,25 +109,50 @@ def locate(
         guide = walkers.sources() if beta < 0.5 else guide
 
 
+class _Snapshot(NamedTuple):
+    means: Array
+    widths: Array
+    height: float
+    top: float
+
+    @classmethod
+    def of(cls, target: MergerTarget, pool: Population, beta: float) -> "_Snapshot":
+        values, heights = target.observables(pool.points), pool.log_likelihood
+        return cls(values.mean(axis=0), values.std(axis=0), beta * heights.mean(), heights.max())
+
+    def moved_on_from(self, earlier: "_Snapshot") -> bool:
+        return bool(
+            np.any(self.widths > 1.16 * earlier.widths)
+            or np.any(np.abs(self.means - earlier.means) > 0.25 * self.widths)
+            or self.height > earlier.height + 0.6
+            or self.top > earlier.top + 5
+        )
+
+
 def _spread(walkers: Walkers, beta: float, progress: Progress) -> None:
     """Run hot, growing the region as needed, until the population stops spreading or climbing."""
-    states = []
+    states: list[_Snapshot] = []
     for stage in range(_MOST_STAGES):
         progress("Exploring", stage / (stage + 3))
         walkers.history[-1] = _without_stragglers(walkers.history[-1], beta, walkers.rng)
         walkers.history = explore(walkers.target, walkers.history, beta, walkers.rng)
-        pool, sources, likelihood = Population.join(walkers.history), walkers.sources(), walkers.likelihood
-        widths = walkers.target.observables(pool.points).std(axis=0)
-        states.append(np.append(np.log(widths + 1e-300), beta * pool.log_likelihood.mean() / 5))
+        pool, sources, likelihood = (
+            Population.join(walkers.history),
+            walkers.sources(),
+            walkers.likelihood,
+        )
+        states.append(_Snapshot.of(walkers.target, pool, beta))
 
-        # The rough interpolant must not have become a wall: test it where the walkers are furthest out.
+        # The rough interpolant must not have become a wall, so test the outermost walkers.
         radii = likelihood.radius(sources)
         outermost = sources[np.argsort(radii)[-100::3]]
         error = np.abs(likelihood.attempt(outermost)[0] - likelihood.fallback.attempt(outermost)[0])
         allowed = max(1.5, 5 * likelihood.interpolant.error)
-        unresolved = np.median(likelihood.compression.representation_errors(outermost)) > _ROUGH_TOLERANCE
+        unresolved = (
+            np.median(likelihood.compression.representation_errors(outermost)) > _ROUGH_TOLERANCE
+        )
         if np.mean(radii > 0.8) > 2e-3 or unresolved or np.median(error) > allowed:
             walkers.rebuild(sources, _ROUGH_TOLERANCE, _ROUGH_MARGIN)
-        elif len(states) > 2 and np.max(states[-1] - states[-3]) < 0.15:
+        elif len(states) > 2 and not states[-1].moved_on_from(states[-3]):
             return
     raise CheckError("The posterior kept spreading, as that of noise does. Narrow the priors.")

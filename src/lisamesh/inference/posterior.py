@@ -64,13 +64,16 @@ def infer_posterior(
             guide, tolerance = sources, 0.6 * tolerance
     cause = "reaches its edge" if checks.at_edge else f"errs by {checks.error:.2g} in ln L"
     raise CheckError(
-        f"After {_BUILDS} builds the likelihood still {cause}. Narrow the priors, or raise band.minimum."
+        f"After {_BUILDS} builds the likelihood still {cause}. "
+        "Narrow the priors, or raise band.minimum."
     )
 
 
 def _sample(walkers: Walkers, wanted: int, progress: Progress) -> Samples:
     wanted = int(1.04 * wanted)  # reweighting, if it comes to that, loses a few
-    samples = sample(walkers.target, walkers.history, wanted, walkers.rng, partial(progress, "Sampling"))
+    samples = sample(
+        walkers.target, walkers.history, wanted, walkers.rng, partial(progress, "Sampling")
+    )
     walkers.history = [samples.population.take(slice(-1, -8 * WALKERS, -1))]
     return samples
 
@@ -95,4 +98,6 @@ def _deliver(
         if result.effective >= wanted:
             error = 0.0 if name == "exact" else checks.quadrature
             return Posterior(result, name, error, meshfree, checks.error, rebuilds, efficiency)
-        samples = _sample(walkers, int(1.3 * samples.effective * wanted / result.effective), progress)
+        samples = _sample(
+            walkers, int(1.3 * samples.effective * wanted / result.effective), progress
+        )

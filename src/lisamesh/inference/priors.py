@@ -48,7 +48,11 @@ def _defaults(start: float, end: float) -> dict[str, tuple[Distribution, tuple[f
         "mass_ratio": (Distribution(0.05, 1.0), (SMALLEST_MASS_RATIO, 1.0), " (mass_2 / mass_1)"),
         "spin_1z": spin,
         "spin_2z": spin,
-        "luminosity_distance": (Distribution(NEAREST_DISTANCE, 5e7), (NEAREST_DISTANCE, 1e9), " Mpc"),
+        "luminosity_distance": (
+            Distribution(NEAREST_DISTANCE, 5e7),
+            (NEAREST_DISTANCE, 1e9),
+            " Mpc",
+        ),
         **dict.fromkeys(TIMES, time),
         **dict(zip((*BARYCENTRIC_ANGLES, *LISA_ANGLES, "iota", "phase"), angles, strict=True)),
     }
@@ -79,8 +83,10 @@ class Prior:
         self.time = TIMES["coalescence_time" in settings]
         unused = {*BARYCENTRIC_ANGLES, *LISA_ANGLES, *TIMES} - {*self.angles, self.time}
         self.parts = {
-            name: default.changed(name, settings[name], *rest) if name in settings else default
-            for name, (default, *rest) in _defaults(start, end).items()  # type: ignore[arg-type]
+            name: default.changed(name, settings[name], limits, unit)
+            if name in settings
+            else default
+            for name, (default, limits, unit) in _defaults(start, end).items()
             if name not in unused
         }
         self._fix_ratio_of_fixed_masses()
@@ -89,7 +95,7 @@ class Prior:
         self._log_norm += sum(p.log_norm() for n, p in self.parts.items() if n not in MASSES)
 
     def log_density(self, columns: Mapping[str, Any]) -> Array:
-        """Per unit of the free parameters in this prior's frames, with mass_1 and mass_2 for masses."""
+        """Per unit of the free parameters, in this prior's frames and in mass_1 and mass_2."""
         total = self._log_masses(columns) - self._log_norm
         for name, part in self.parts.items():
             if name not in MASSES and not part.fixed:
@@ -100,12 +106,18 @@ class Prior:
         """The same, per unit of the barycentric angles where all three are free."""
         density = self.log_density(columns)
         if self.angles == LISA_ANGLES and not any(self.parts[n].fixed for n in self.angles):
-            density += np.log(np.cos(columns["ecliptic_latitude"]) / np.cos(columns["lisa_latitude"]))
+            density += np.log(
+                np.cos(columns["ecliptic_latitude"]) / np.cos(columns["lisa_latitude"])
+            )
         return density
 
     def edges_reached(self, columns: Mapping[str, Array]) -> list[str]:
         """Parameters whose samples are cut off by a bound that nature does not set."""
-        natural = {"mass_ratio": (1.0,), "iota": (0, np.pi), self.angles[1]: (-_RIGHT_ANGLE, _RIGHT_ANGLE)}
+        natural = {
+            "mass_ratio": (1.0,),
+            "iota": (0, np.pi),
+            self.angles[1]: (-_RIGHT_ANGLE, _RIGHT_ANGLE),
+        }
         reached = []
         for name, part in self.parts.items():
             if part.fixed or part.wraps:
@@ -121,8 +133,8 @@ class Prior:
         return {name: asdict(part) for name, part in self.parts.items()}
 
     def _log_masses(self, columns: Mapping[str, Any]) -> Array:
-        total = sum(self.parts[name].log_shape(columns[name]) for name in MASSES)
-        # Uniform component masses mean a density Mc (1 + q)^(2/5) q^(-6/5). A named shape replaces it.
+        total: Any = sum(self.parts[name].log_shape(columns[name]) for name in MASSES)
+        # A named shape replaces Mc (1 + q)^(2/5) q^(-6/5), which is uniform in the components.
         if "chirp_mass" in self._shaped:
             total -= np.log(columns["chirp_mass"])
         if "mass_ratio" in self._shaped:
@@ -147,14 +159,18 @@ class Prior:
 
     def _no_room(self) -> InputError:
         bounds = ", ".join(
-            f"{name} {self.parts[name].minimum:g} to {self.parts[name].maximum:g}" for name in MASSES
+            f"{name} {self.parts[name].minimum:g} to {self.parts[name].maximum:g}"
+            for name in MASSES
         )
         return InputError(f"No binary fits all of these priors: {bounds}. Widen one.")
 
     def primary_range(self, ratios: Array) -> tuple[Array, Array]:
         """The least and greatest mass_1 that the bounds allow at each mass ratio."""
         low, high = (
-            [primary_mass(name, getattr(self.parts[name], end) + 0 * ratios, ratios) for name in MASS_SCALES]
+            [
+                primary_mass(name, getattr(self.parts[name], end) + 0 * ratios, ratios)
+                for name in MASS_SCALES
+            ]
             for end in ("minimum", "maximum")
         )
         return np.max(low, axis=0), np.min(high, axis=0)
@@ -173,7 +189,9 @@ class Prior:
         primary = low * (high / low) ** middles
         masses = chirp_mass(primary, primary * ratios), primary, primary * ratios, ratios
         # dm1 dm2 = m1 m2 dln(m1) dln(q), and a fixed parameter drops out of the measure.
-        terms = self._log_masses(dict(zip(MASSES, masses, strict=True))) + np.log(primary**2 * ratios)
+        terms = self._log_masses(dict(zip(MASSES, masses, strict=True))) + np.log(
+            primary**2 * ratios
+        )
         if not self.parts[self.mass_scale].fixed:
             terms += np.log(np.log(high / low))
         extent = 1.0 if part.fixed else np.log(allowed[-1] / allowed[0])

@@ -39,12 +39,18 @@ def _realigned(target: MergerTarget, points: Array) -> Array:
     return coordinates.wrapped(full)[:, coordinates.free]
 
 
-def _resampled(samples: Samples, rows: Array, new: Population, rng: np.random.Generator) -> Reweighted:
+def _resampled(
+    samples: Samples, rows: Array, new: Population, rng: np.random.Generator
+) -> Reweighted:
     old, total = samples.population.take(rows), len(samples.population.points)
     log_weights = new.log_prior + new.log_likelihood - old.log_prior - old.log_likelihood
     kept, efficiency = resample(log_weights, len(rows), rng), weight_efficiency(log_weights)
     # Correlation along the chains, the use of only some rows, and repeats all add variance.
-    variance = (1 / samples.effective - 1 / total + 1 / len(rows)) * np.sum(np.bincount(kept) ** 2) / len(rows)
+    variance = (
+        (1 / samples.effective - 1 / total + 1 / len(rows))
+        * np.sum(np.bincount(kept) ** 2)
+        / len(rows)
+    )
     log_value = samples.evidence.log_value + np.logaddexp.reduce(log_weights) - np.log(len(rows))
     error = np.sqrt(samples.evidence.error**2 + (1 / efficiency - 1) * variance)
     evidence = Evidence(float(log_value), float(error))
@@ -81,7 +87,7 @@ def reweight(
             break
     if result.efficiency < _LEAST_EFFICIENCY:
         raise CheckError(
-            f"Reweighting keeps only {result.efficiency:.0%} of the samples, so the waveform cannot "
-            "be interpolated here. Narrow the priors."
+            f"Reweighting keeps only {result.efficiency:.0%} of the samples, so the waveform "
+            "cannot be interpolated here. Narrow the priors."
         )
     return result

@@ -17,7 +17,10 @@ class MergerTarget:
     def __init__(self, coordinates: Coordinates, likelihood: MeshfreeLikelihood) -> None:
         self.coordinates, self.likelihood = coordinates, likelihood
         self.alignment = alignment = Alignment(likelihood)
-        kinds = [InclinationChart, *(k for k in (AmplitudeChart, FoldedChart, FaceOnChart) if k.fits(coordinates))]
+        kinds = [
+            InclinationChart,
+            *(k for k in (AmplitudeChart, FoldedChart, FaceOnChart) if k.fits(coordinates)),
+        ]
         self.charts: Sequence[Chart] = [kind(coordinates, alignment) for kind in kinds]
 
     def evaluate(self, points: Array) -> Population:
@@ -28,11 +31,11 @@ class MergerTarget:
         return Population(points, log_prior, log_likelihood)
 
     def mirror(self, points: Array, rng: np.random.Generator) -> Array:
-        """Another sky mode, and another of the four (psi, phase) that the (2,2) harmonic confuses."""
+        """Another sky mode, and another of the four (psi, phase) that look alike in (2,2)."""
         coordinates, count = self.coordinates, len(points)
         full = coordinates.expand(points)
         if coordinates.in_lisa_frame:
-            reflection, turns = np.ones(count), np.zeros(count)
+            reflection, turns = np.ones(count), np.zeros(count, int)
             if coordinates.are_free(LATITUDE, IOTA, PSI):
                 reflection = rng.choice([1.0, -1.0], count)
             if coordinates.are_free(LONGITUDE, PSI):

@@ -10,7 +10,7 @@ from .sparse import flat_waves
 
 
 class Alignment:
-    """Delay [s], phase [rad] at `frequency`, and amplitude of the (2,2) harmonic against its carrier."""
+    """Delay [s], phase [rad] at `frequency`, and amplitude of (2,2) against its carrier."""
 
     def __init__(self, likelihood: MeshfreeLikelihood) -> None:
         self._compression = compression = likelihood.compression

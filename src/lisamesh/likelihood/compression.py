@@ -78,7 +78,7 @@ class Compression:
         return len(self.arrays[-2])
 
     def waves(self, intrinsic: Array) -> Array:
-        """Amplitude and phase [turns] against the carriers, shape (n, harmonics, 2, frequencies)."""
+        """Amplitude and phase [turns] against the carriers: (n, harmonics, 2, frequencies)."""
         amplitude, phase, _ = chirps(self._model.waveform, intrinsic, self.frequencies)
         turns = (phase - self._phase) / (2 * np.pi)
         return np.stack([amplitude / self._envelope(self.frequencies), turns], axis=2)
@@ -118,7 +118,9 @@ class Compression:
     def representation_errors(self, sources: Array) -> Array:
         """The SNR of the part of each source's δ that the frequencies miss."""
         true = self._differences(sources, self._fine)
-        held = self._panels.on(np.log(self._fine)).expand(self._differences(sources, self.frequencies))
+        held = self._panels.on(np.log(self._fine)).expand(
+            self._differences(sources, self.frequencies)
+        )
         errors, sizes = (_norms(part * self._shares, self._measure) for part in (held - true, true))
         return errors / np.maximum(sizes / _POSTERIOR_RADIUS, 1)
 
@@ -127,7 +129,7 @@ class Compression:
         return ratios[1:] - ratios[0]
 
     def _ratios(self, sources: Array, frequencies: Array) -> tuple[Response, Array]:
-        """Signals over carriers, shape (sources, harmonics, 3, frequencies); the reference first."""
+        """Signals over carriers: (sources, harmonics, 3, frequencies). The reference is first."""
         waveform, detector = self._model.waveform, self._model.detector
         delays, gain = self._delays(np.log(frequencies)), 1 / self._channel_scale(frequencies)
         response = Response(detector, waveform, frequencies, self._time, delays, gain)

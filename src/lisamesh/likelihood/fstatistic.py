@@ -33,7 +33,9 @@ class Spectrum(NamedTuple):
     def above(self, frequency: float) -> "Spectrum":
         first = min(np.searchsorted(self.frequencies, frequency), len(self.frequencies) - LANES)
         kept = slice(max(first, 0), None)
-        return Spectrum(self.frequencies[kept], self.overlap[:, kept], self.weight[:, kept], self.time)
+        return Spectrum(
+            self.frequencies[kept], self.overlap[:, kept], self.weight[:, kept], self.time
+        )
 
 
 class FStatistic:
@@ -67,7 +69,9 @@ class FStatistic:
 
     def _face_on(self, points: Array) -> Source:
         columns = dict(zip(Source._fields, from_smooth(points[:, :4]).T, strict=False))
-        columns.update(zip(("lisa_time", "lisa_longitude", "lisa_latitude"), points.T[4:], strict=True))
+        columns.update(
+            zip(("lisa_time", "lisa_longitude", "lisa_latitude"), points.T[4:], strict=True)
+        )
         fixed = {"luminosity_distance": 1.0, "iota": 0.0, "phase": 0.0, "lisa_psi": 0.0}
         return source_from_columns(columns | fixed, self.model.detector.orbit)._replace(psi=0.0)
 

@@ -29,7 +29,9 @@ def _compile(features: int, wave: int, constants: int, delta: tuple[int, int], t
     local, score = cuda.local, kernel.score_meshfree
 
     @cuda.jit
-    def batch(sources: Array, interpolant: tuple, arrays: tuple, values: Array, trusted: Array) -> None:
+    def batch(
+        sources: Array, interpolant: tuple, arrays: tuple, values: Array, trusted: Array
+    ) -> None:
         i = cuda.grid(1)
         if i < len(sources):
             scratch = (

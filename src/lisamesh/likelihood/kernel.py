@@ -14,7 +14,7 @@ _STEP_SCALE = np.float32(2 * np.pi / 2.5)  # eight points err by (step / 2.5 rad
 
 
 @inlined
-def _cross_terms(delta: Array, cross: Array, harmonics: int) -> float:
+def _cross_terms(delta: Array, cross: Array, harmonics: int) -> np.float32:
     """Σ Re(δ_h* V_hp δ_p) over pairs of harmonics p < h."""
     per_harmonic, row, total = len(delta) // harmonics, 0, np.float32(0)
     for h in range(harmonics):
@@ -32,7 +32,7 @@ def _cross_terms(delta: Array, cross: Array, harmonics: int) -> float:
 
 
 @inlined
-def _unresolved(turns: Array, power: Array) -> float:
+def _unresolved(turns: Array, power: Array) -> np.float32:
     """Estimated SNR² of what the frequencies miss, from the phase steps between them."""
     total = np.float32(0)
     for i in range(len(power) - 1):
@@ -57,7 +57,9 @@ def score(source: Array, wave: Array, arrays: tuple, scratch: tuple) -> tuple[fl
         polarisation_constants(source, angular, harmonic, constants)
         values = unpack(constants)
         for j in range(per_harmonic):
-            block = max(harmonic * per_harmonic + j, 0)  # tells the compiler that it is not negative
+            block = max(
+                harmonic * per_harmonic + j, 0
+            )  # tells the compiler that it is not negative
             for lane in range(LANES):
                 at = 2 * LANES * block + lane
                 phase = respond(values, table, block, lane, wave[at], wave[at + LANES], delta)

@@ -1,4 +1,4 @@
-"""A vector-valued function of a few variables: SVD, then r⁵ radial basis functions and a polynomial.
+"""A vector function of a few variables: SVD, then radial basis functions and a polynomial.
 
     f(x) = Σ_k basis_k [Σ_j a_kj |z - node_j|⁵ + polynomial_k(z)],    z = region.whiten(x)
 
@@ -134,7 +134,9 @@ def fit_interpolant(
         if least < tolerance or (stalled and least < 4 * tolerance):
             break
     best = next(fit for fit in fits if fit.error < max(1.2 * least, tolerance))
-    final = _solve(_Training.join([*parts, tested]), region, best.nodes, best.degree, weights, tolerance)
+    final = _solve(
+        _Training.join([*parts, tested]), region, best.nodes, best.degree, weights, tolerance
+    )
     return replace(final, error=best.error)
 
 

@@ -21,7 +21,7 @@ class Region:
             centre = shares @ points
             spread = (points - centre) * np.sqrt(shares)[:, None]
             factor = np.linalg.qr(np.vstack([spread, thinnest * np.eye(len(centre))]), mode="r")
-            whitening = np.linalg.inv(factor.T)
+            whitening = np.linalg.inv(np.transpose(factor))
             squares = (((points - centre) @ whitening.T) ** 2).sum(axis=1)
             shares = shares * (1 + squares) / (shares @ (1 + squares))
         return cls(centre, whitening / (margin * np.sqrt(max(squares.max(), 1))), box)

@@ -21,7 +21,9 @@ def galactic_confusion(frequencies: Array, years: float) -> Array:
     """The LISA Data Challenge's fit to the strain left once binaries above SNR 7 are removed."""
     decay = 10**-2.70408439 * years**-0.223499956
     knee = 10**-2.37822436 * years**-0.360976122
-    spectrum = 1.28265531e-44 * frequencies ** (-7 / 3) * np.exp(-((frequencies / decay) ** 1.629667))
+    spectrum = (
+        1.28265531e-44 * frequencies ** (-7 / 3) * np.exp(-((frequencies / decay) ** 1.629667))
+    )
     return spectrum * (1 + np.tanh((knee - frequencies) / 4.81078093e-4)) / 2
 
 

@@ -20,7 +20,15 @@ from .waveforms import Waveform
 
 LANES = 16
 # First rows of: spacecraft 1 and 2 about the centre, the centre's drift, then the scalars.
-_FIRST, _SECOND, _DRIFT, FREQUENCY_ROW, _INVERSE_LENGTH, _HALF_PHASE, _FACTORS = 0, 3, 6, 9, 10, 13, 16
+_FIRST, _SECOND, _DRIFT, FREQUENCY_ROW, _INVERSE_LENGTH, _HALF_PHASE, _FACTORS = (
+    0,
+    3,
+    6,
+    9,
+    10,
+    13,
+    16,
+)
 
 
 def highest_frequency(detector: Detector) -> float:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..arrays import structured
 from ..inference.checks import ERROR_LIMIT
 from ..inference.coordinates import Coordinates
 from ..inference.posterior import Posterior
@@ -12,6 +13,8 @@ from ..physics.parameters import Source
 from ..search.refine import Candidate
 from .records import SourceResult
 from .summary import sky_modes
+
+_VALIDATED_SNR = 18
 
 
 def without_posterior(candidate: Candidate, orbit: EqualArmOrbit, reason: str) -> SourceResult:
@@ -33,11 +36,19 @@ def with_posterior(
     best = int(np.argmax(columns["log_likelihood"]))
     edges, meshfree = prior.edges_reached(columns), posterior.meshfree
     recipe = Recipe.of(meshfree)
+    snr, warnings = float(np.sqrt(2 * max(columns["log_likelihood"][best], 0))), []
+    if edges:
+        warnings.append(f"The posterior reaches the prior's edge in {', '.join(edges)}.")
+    if snr < _VALIDATED_SNR:
+        warnings.append(
+            f"Below SNR {_VALIDATED_SNR} the posterior can have separate peaks in chirp mass, and "
+            "some may be missing. Compare runs with different seeds."
+        )
     return SourceResult(
         id="",
-        snr=float(np.sqrt(2 * max(columns["log_likelihood"][best], 0))),
+        snr=snr,
         best_fit={name: float(columns[name][best]) for name in COLUMNS},
-        warnings=[f"The posterior reaches the prior's edge in {', '.join(edges)}."] * bool(edges),
+        warnings=warnings,
         waveform=recipe.waveform,
         log_evidence=samples.evidence.log_value,
         log_evidence_error=samples.evidence.error,
@@ -56,8 +67,6 @@ def with_posterior(
             "rank": meshfree.interpolant.rank,
         },
         prior=prior.describe(),
-        samples=np.rec.fromarrays(list(columns.values()), names=list(columns)).view(
-            [(name, float) for name in columns], np.ndarray
-        ),
+        samples=structured(columns),
         load_recipe=lambda: recipe,
     )

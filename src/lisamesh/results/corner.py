@@ -29,10 +29,14 @@ def _axis(samples: Array, name: str) -> tuple[Array, list[tuple[float, str]], st
     if high - low < 0.01 * abs(low):
         offset = round((low + high) / 2, int(-np.floor(np.log10(high - low))))
         label += f"\n{'−' if offset > 0 else '+'} {abs(offset):.12g}"
-    ticks = MaxNLocator(4).tick_values(low - offset, high - offset)
+    ticks = np.array(MaxNLocator(4).tick_values(low - offset, high - offset))
     places = (ticks + offset - low) / (high - low)
     marks = [(_WIDTH * p, f"{t:g}") for p, t in zip(places, ticks, strict=True) if 0.04 < p < 0.96]
-    return _WIDTH * (values - low) / (high - low), marks, label + f" [{UNITS[name]}]" * bool(UNITS[name])
+    return (
+        _WIDTH * (values - low) / (high - low),
+        marks,
+        label + f" [{UNITS[name]}]" * bool(UNITS[name]),
+    )
 
 
 def _panel(axes: Axes, x: Array, y: Array | None, left: int, bottom: int) -> None:
@@ -59,7 +63,8 @@ def corner_plot(source: SourceResult) -> Figure:
     count = len(columns)
     inches = 1.3 * count + 1.7
     figure = Figure(figsize=(inches, inches), dpi=100)
-    axes = figure.add_axes((1.25 / inches, 1.25 / inches, *[1.3 * count / inches] * 2))
+    margin, side = 1.25 / inches, 1.3 * count / inches
+    axes = figure.add_axes((margin, margin, side, side))
     axes.set(xlim=(-0.02, count), ylim=(-0.02, count), autoscale_on=False)
     axes.set_axis_off()
     square = _WIDTH * np.array([[0, 0], [1, 0], [1, 1], [0, 1], [0, 0]])
@@ -77,9 +82,24 @@ def corner_plot(source: SourceResult) -> Figure:
                 lines.append(np.array([[0, row + place], [0.04, row + place]]))
                 axes.text(-0.04, row + place, text, small, ha="right")
         if i:
-            axes.text(-0.55, row + _WIDTH / 2, label, fontsize=9, rotation=90, ha="right", va="center",
-                      ma="center")  # fmt: skip
+            axes.text(
+                -0.55,
+                row + _WIDTH / 2,
+                label,
+                fontsize=9,
+                rotation=90,
+                ha="right",
+                va="center",
+                ma="center",
+            )
     axes.add_collection(LineCollection(lines, colors="black", linewidths=0.6))
     title = f"{source.id}, SNR {source.snr:.1f}: 50% and 90% regions"
-    figure.text(1 - 0.3 / inches, 1 - 0.15 / inches, title, ha="right", va="top", fontsize=min(14, 7 + count))
+    figure.text(
+        1 - 0.3 / inches,
+        1 - 0.15 / inches,
+        title,
+        ha="right",
+        va="top",
+        fontsize=min(14, 7 + count),
+    )
     return figure

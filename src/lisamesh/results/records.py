@@ -3,14 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..arrays import Array
 from ..errors import InputError
-
-if TYPE_CHECKING:
-    from ..likelihood.base import Likelihood
-    from ..likelihood.recipe import Recipe
+from ..likelihood.base import Likelihood
+from ..likelihood.recipe import Recipe
 
 
 @dataclass
@@ -28,15 +26,15 @@ class SourceResult:
     checks: dict[str, Any] = field(default_factory=dict)
     prior: dict[str, Any] = field(default_factory=dict)
     samples: Array | None = field(default=None, repr=False)
-    load_recipe: "Callable[[], Recipe] | None" = field(default=None, repr=False)
+    load_recipe: Callable[[], Recipe] | None = field(default=None, repr=False)
 
     @cached_property
-    def recipe(self) -> "Recipe":
+    def recipe(self) -> Recipe:
         if self.load_recipe is None:
             raise InputError(f"{self.id} has no posterior, and so no likelihood. See its warnings.")
         return self.load_recipe()
 
-    def likelihood(self, name: str = "meshfree", device: str = "cpu") -> "Likelihood":
+    def likelihood(self, name: str = "meshfree", device: str = "cpu") -> Likelihood:
         """A function from a table with the posterior's columns to an array of log-likelihoods.
 
         `name` is "meshfree", "sparse" or "exact". The first also runs with `device="gpu"`.

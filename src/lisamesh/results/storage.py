@@ -4,20 +4,31 @@ import json
 from dataclasses import asdict, fields
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import h5py
 import numpy as np
 
+from ..arrays import structured
+from ..data.covariance import Weighting
+from ..data.record import TdiRecord
 from ..errors import InputError
 from ..files import staging
+from ..likelihood.recipe import Recipe
+from ..physics.detector import Detector
+from ..physics.noise import Noise
+from ..physics.orbits import EqualArmOrbit
+from ..physics.parameters import Source
+from ..physics.waveforms import waveform_named
 from .records import Results, SourceResult
 
-if TYPE_CHECKING:
-    from ..likelihood.recipe import Recipe
-
 FORMAT_VERSION = 1
-CATALOGUE, POSTERIOR, LIKELIHOOD, CORNER = "catalogue.json", "posterior.h5", "likelihood.h5", "corner.png"
+CATALOGUE, POSTERIOR, LIKELIHOOD, CORNER = (
+    "catalogue.json",
+    "posterior.h5",
+    "likelihood.h5",
+    "corner.png",
+)
 _IN_CATALOGUE = [f.name for f in fields(SourceResult) if f.repr and f.name != "prior"]
 
 
@@ -63,7 +74,9 @@ def load_results(folder: str | Path) -> Results:
     except InputError:
         raise
     except (OSError, ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{folder} does not hold whole results: {error}. Check the path.") from error
+        raise InputError(
+            f"{folder} does not hold whole results: {error}. Check the path."
+        ) from error
 
 
 def _require_known(version: int, path: Path) -> None:
@@ -84,8 +97,6 @@ def _read_source(folder: Path, entry: dict[str, Any]) -> SourceResult:
 
 
 def _write_posterior(path: Path, source: SourceResult) -> None:
-    from ..physics.parameters import Source
-    from ..physics.waveforms import waveform_named
 
     weighting, waveform = source.recipe.weighting, waveform_named(source.recipe.waveform)
     best = Source(*(source.best_fit[name] for name in Source._fields))
@@ -94,13 +105,16 @@ def _write_posterior(path: Path, source: SourceResult) -> None:
         file.attrs["format_version"] = FORMAT_VERSION
         file["posterior_samples"] = source.samples
         file["prior"] = json.dumps(source.prior)
-        file["log_evidence"], file["log_evidence_error"] = source.log_evidence, source.log_evidence_error
+        file["log_evidence"], file["log_evidence_error"] = (
+            source.log_evidence,
+            source.log_evidence_error,
+        )
         file["reference_frequency"] = waveform.reference_frequency(best.intrinsic)
-        spectra = [frequencies, *weighting.spectra(frequencies)]
-        file["noise_spectrum"] = np.rec.fromarrays(spectra, names=["frequency", *"AET"])
+        spectra = dict(zip("AET", weighting.spectra(frequencies), strict=True))
+        file["noise_spectrum"] = structured({"frequency": frequencies} | spectra)
 
 
-def _write_recipe(path: Path, recipe: "Recipe") -> None:
+def _write_recipe(path: Path, recipe: Recipe) -> None:
     with h5py.File(path, "w") as file:
         file.attrs["format_version"] = FORMAT_VERSION
         file["channels"] = recipe.stretch.channels
@@ -110,13 +124,7 @@ def _write_recipe(path: Path, recipe: "Recipe") -> None:
             file[field.name] = getattr(recipe, field.name)
 
 
-def _read_recipe(path: Path) -> "Recipe":
-    from ..data.covariance import Weighting  # late: samples load without the compiled code
-    from ..data.record import TdiRecord
-    from ..likelihood.recipe import Recipe
-    from ..physics.detector import Detector
-    from ..physics.noise import Noise
-    from ..physics.orbits import EqualArmOrbit
+def _read_recipe(path: Path) -> Recipe:
 
     try:
         with h5py.File(path) as file:
@@ -127,5 +135,8 @@ def _read_recipe(path: Path) -> "Recipe":
     band = json.loads(stored.pop("weighting"))
     noise, instrument = Noise(**band.pop("noise")), band.pop("detector")
     detector = Detector(EqualArmOrbit(**instrument["orbit"]), instrument["tdi_generation"])
-    stretch = TdiRecord(*(stored.pop(name) for name in ("channels", "start", "step")), detector, noise)
-    return Recipe(stretch, Weighting(noise, detector, **band), stored.pop("waveform").decode(), **stored)
+    channels, start, step = (stored.pop(name) for name in ("channels", "start", "step"))
+    stretch = TdiRecord(channels, start, step, detector, noise)
+    return Recipe(
+        stretch, Weighting(noise, detector, **band), stored.pop("waveform").decode(), **stored
+    )

@@ -9,6 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ..arrays import Array
+from ..physics.constants import DAY
 from ..physics.frames import SKY_MODES, Orientation, direction, sky_mode_index
 from .records import Results, SourceResult
 
@@ -91,8 +92,9 @@ def _describe(source: SourceResult) -> Iterator[RenderableType]:
 def summary(results: Results) -> Iterator[RenderableType]:
     data, count = results.data, len(results.sources)
     yield Text(
-        f"{count or 'No'} merger{'' if count == 1 else 's'} in {data['duration'] / 86400:.1f} days of TDI "
-        f"{data['detector']['tdi_generation']}, {1e3 * data['low']:.3g} to {1e3 * data['high']:.3g} mHz, "
+        f"{count or 'No'} merger{'' if count == 1 else 's'} in {data['duration'] / DAY:.1f} days "
+        f"of TDI {data['detector']['tdi_generation']}, "
+        f"{1e3 * data['low']:.3g} to {1e3 * data['high']:.3g} mHz, "
         f"{'with' if data['noise']['confusion'] else 'without'} confusion noise."
     )
     for source in results.sources:

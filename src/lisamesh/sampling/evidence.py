@@ -16,9 +16,13 @@ class Evidence(NamedTuple):
 
 
 def bridge_evidence(
-    target: Target, proposal: Redraw, samples: Population, effective: float, rng: np.random.Generator
+    target: Target,
+    proposal: Redraw,
+    samples: Population,
+    effective: float,
+    rng: np.random.Generator,
 ) -> Evidence:
-    """Meng and Wong's estimator. `proposal` moves all coordinates and was fitted to other points."""
+    """Meng and Wong's estimator. `proposal` moves all coordinates, fitted to other points."""
     chart, mixture, count = proposal.chart, proposal.mixture, len(samples.points)
     sheets = chart.chart.sheets
 

@@ -18,7 +18,8 @@ WALKERS = 1024
 _MOVES_PER_SWEEP = 11
 _FEWEST_PER_WALKER = 4  # effective samples; with fewer, a stuck walker would not show
 _DRIFT_LIMIT = 4.0
-_ROUNDS = 7
+_ROUNDS = 8
+_MOST_SWEEPS = 1500  # for the fewest effective samples
 _TAIL = 0.04  # walkers stick in tails, so moves are also judged by how they empty these
 
 
@@ -74,7 +75,7 @@ class Sweep:
 
         def remaining(moves: list[Move]) -> float:
             """Roughly the sum of cubed autocorrelation times."""
-            progress = sum(-np.log1p(-np.minimum(rates[id(move)], 0.9)) for move in moves)
+            progress = -np.log1p(-np.minimum([rates[id(move)] for move in moves], 0.9)).sum(axis=0)
             return float(np.sum((progress + 1e-3)[variances > 1e-24] ** -3.0))
 
         self.best_redraw = min(self._whole, key=lambda move: remaining([move]))
@@ -106,7 +107,9 @@ def explore(
     return [population, *sweep(population, beta, 3)]
 
 
-def cool(history: list[Population], beta: float, rng: np.random.Generator) -> tuple[list[Population], float]:
+def cool(
+    history: list[Population], beta: float, rng: np.random.Generator
+) -> tuple[list[Population], float]:
     """Raise beta towards 1 as far as keeps 40% of the effective walkers, and resample."""
     pool, walkers = Population.join(history), len(history[-1].points)
     colder = 1.0
@@ -133,7 +136,7 @@ def sample(
         sweep = Sweep(target, archive, 16 + 8 * attempt, rng)
         population = sweep(sweep.tune(population, 1.0), 1.0, 1)[-1]
         # A round ends early when better-fitted moves would probably finish sooner.
-        patience = 12 * 2**attempt if attempt < _ROUNDS - 1 else 2000
+        patience = 12 * 2**attempt if attempt < 3 else _MOST_SWEEPS
         history, observed, stride, settled = [], [], 1, True
         while True:
             for _ in range(max(6 - len(history), len(history) // 6)):
@@ -156,6 +159,8 @@ def sample(
             bridge = kept.take(slice(None, None, max(1, len(kept.points) // 10000)))
             evidence = bridge_evidence(target, sweep.best_redraw, bridge, effective, rng)
             return Samples(kept, effective, evidence)
+        if too_slow and patience == _MOST_SWEEPS:
+            break
         history = history[len(history) // 3 :]
     raise CheckError(
         f"The chains did not converge: {effective:.0f} effective samples of {wanted}. "

@@ -57,7 +57,8 @@ def place_templates(
     waiting, kept = np.flatnonzero(audible), []
     if not len(waiting):
         raise InputError(
-            f"No merger of {lightest:g} to {heaviest:g} solar masses is in the band. Widen [band] or [search]."
+            f"No merger of {lightest:g} to {heaviest:g} solar masses is in the band. "
+            "Widen [band] or [search]."
         )
     while len(waiting):
         kept.append(waiting[0])

@@ -19,7 +19,9 @@ def jacobian(residuals: Callable[[Array], Array], point: Array, steps: Array, bo
     return slopes
 
 
-def _bounded_steps(slopes: Array, residual: Array, dampings: Array, room: Array) -> tuple[Array, Array]:
+def _bounded_steps(
+    slopes: Array, residual: Array, dampings: Array, room: Array
+) -> tuple[Array, Array]:
     """For each damping, a step within `room`, and the matrix that gives its free part.
 
     A coordinate that meets a bound is pinned there and the rest are solved for again. Clipping
@@ -33,7 +35,9 @@ def _bounded_steps(slopes: Array, residual: Array, dampings: Array, room: Array)
         steps *= pinned
         steps -= np.einsum("kij,kj->ki", inverse, pull + steps @ curvature)
         with np.errstate(divide="ignore", invalid="ignore"):
-            reach = np.where((steps < room[0]) | (steps > room[1]), np.clip(steps, *room) / steps, np.inf)
+            reach = np.where(
+                (steps < room[0]) | (steps > room[1]), np.clip(steps, *room) / steps, np.inf
+            )
         if np.isinf(reach).all():
             return steps, inverse @ slopes
         pinned |= np.isfinite(reach) & (reach == reach.min(axis=1, keepdims=True))

@@ -29,7 +29,9 @@ class _Group:
         self, bank: Bank, members: Array, waveform: Waveform, weighting: Weighting, step: float
     ) -> None:
         self.members, templates = members, bank.templates[members]
-        self.rate = fft.next_fast_len(int(_OVERSAMPLING * bank.tops[members].max() * step * _RATES) + 1)
+        self.rate = fft.next_fast_len(
+            int(_OVERSAMPLING * bank.tops[members].max() * step * _RATES) + 1
+        )
         self.spacing = spacing = step * _RATES / self.rate
         chirp = chirp_mass(templates[:, 0], templates[:, 1])
         first = np.maximum(0.8 * first_frequency(chirp, CYCLES), 0.7 * weighting.low)
@@ -48,14 +50,19 @@ class _Group:
         self._kernels = np.zeros((len(members), length), np.complex64)
         for kernel, intrinsic in zip(self._kernels, templates, strict=True):
             template = waveform(intrinsic, f)[0] * gain * opening(f, intrinsic)
-            kernel[bins] = template.conj() * (2 / _UNIT / spacing / np.sqrt(weight @ abs(template) ** 2))
+            kernel[bins] = template.conj() * (
+                2 / _UNIT / spacing / np.sqrt(weight @ abs(template) ** 2)
+            )
 
     def powers(self, analytic: Array, first: int, last: int) -> Iterator[Array]:
         """For each template, SNR² at the samples from `first` to `last`, in rows of two hours."""
         length = self._kernels.shape[1]
         padded = np.pad(analytic, ((0, 0), (self.before, length)))
         windows = np.lib.stride_tricks.sliding_window_view(padded, length, axis=1)
-        blocks, valid = fft.fft(windows[:, first : last + 1 : self._hop]), slice(self.before, self.before + self._hop)
+        blocks, valid = (
+            fft.fft(windows[:, first : last + 1 : self._hop]),
+            slice(self.before, self.before + self._hop),
+        )
         for kernel in self._kernels:
             overlaps = np.abs(fft.ifft(blocks * kernel, overwrite_x=True)[..., valid])
             power = np.einsum("cbt,cbt->bt", overlaps, overlaps).ravel()
@@ -78,9 +85,13 @@ class MatchedFilter:
         ]
 
     def __call__(self, data: WhitenedData, span: tuple[float, float], threshold: float) -> Array:
-        """Each template's loudest time in every two hours of the span, if it passes the threshold."""
-        before, after = np.max([(g.before * g.spacing, g.after * g.spacing) for g in self._groups], axis=0)
-        units = fft.next_fast_len(int((span[1] - span[0] + before + after) / self._step / _RATES) + 1, True)
+        """Each template's loudest time in every two hours of the span, above the threshold."""
+        before, after = np.max(
+            [(g.before * g.spacing, g.after * g.spacing) for g in self._groups], axis=0
+        )
+        units = fft.next_fast_len(
+            int((span[1] - span[0] + before + after) / self._step / _RATES) + 1, True
+        )
         series, origin = data.segment(span[0] - before, units * _RATES)
         scale = np.abs(series).max() * np.sqrt(series.shape[1]) + 1e-300
         spectrum = (fft.rfft(series[:2]) / scale).astype(np.complex64)
@@ -90,7 +101,9 @@ class MatchedFilter:
             analytic = fft.ifft(spectrum[:, : int(_KEPT * count)], count)
             first, last = (int((time - origin) / group.spacing) for time in span)
             found = []
-            for member, power in zip(group.members, group.powers(analytic, first, last), strict=True):
+            for member, power in zip(
+                group.members, group.powers(analytic, first, last), strict=True
+            ):
                 peaks = power.argmax(axis=1)
                 pieces = np.arange(len(peaks))
                 triggers = np.empty(len(peaks), TRIGGER)

@@ -24,7 +24,7 @@ _TRIGGER_SHARE = 0.8  # of the SNR threshold; the bank loses the rest
 _MOST_TRIGGERS = 100
 
 
-def _near(times: Array, time: float, intrinsic: Array) -> Array:
+def _near(times: Array | float, time: float, intrinsic: Array) -> Array:
     return np.abs(times - time) < ringdown_time(intrinsic) + HOUR
 
 
@@ -32,7 +32,11 @@ class Search:
     """`residual` is the record less every source that has been found."""
 
     def __init__(
-        self, record: TdiRecord, weighting: Weighting, waveform: Waveform, masses: tuple[float, float]
+        self,
+        record: TdiRecord,
+        weighting: Weighting,
+        waveform: Waveform,
+        masses: tuple[float, float],
     ) -> None:
         self.residual, self.weighting, self.waveform = record, weighting, waveform
         self.filter = self._filter(place_templates(waveform, weighting, *masses))
@@ -65,7 +69,9 @@ class Search:
         """The merger near these masses, spins and time at LISA. It is then subtracted."""
         top = min(0.12 / (intrinsic[:2].sum() * SOLAR_MASS), self.weighting.high)
         bank = Bank(intrinsic[None], np.array([max(top, 2 * self.weighting.low)]))
-        loudest = np.sort(self._triggers_about(time, intrinsic, self._filter(bank)), order="snr")["time"][-1]
+        loudest = np.sort(self._triggers_about(time, intrinsic, self._filter(bank)), order="snr")[
+            "time"
+        ][-1]
         starts = np.array([[*to_smooth(intrinsic), start] for start in (time, loudest)])
         candidate = refine(self.whitened(), starts, SEARCH_BOX)
         self.subtract(candidate.best)
@@ -95,9 +101,7 @@ class Search:
                 self.subtract(candidate.best)
                 # A subtraction changes the triggers only where there were some.
                 span = triggers["time"].min() - 2 * HOUR, triggers["time"].max() + 2 * HOUR
-                triggers = self.filter(
-                    self.whitened(*span), span, _TRIGGER_SHARE * threshold
-                )
+                triggers = self.filter(self.whitened(*span), span, _TRIGGER_SHARE * threshold)
                 loudest = candidate.time, candidate.best.intrinsic
             tried.append(loudest)
             for time, intrinsic in tried:

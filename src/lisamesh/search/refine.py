@@ -52,7 +52,7 @@ class Candidate:
         return draws * widths * _SCALES
 
     def along_ridge(self, peak: Array, drop: float, rng: np.random.Generator) -> Array:
-        """A point on the ridge through a peak, about `drop` lower, towards random spins and ratio."""
+        """A point on a peak's ridge, about `drop` lower, towards random spins and mass ratio."""
         pulled = slice(1, 4)
         goal = rng.uniform(*self.box[:, pulled])
         offset = goal - peak[pulled]
@@ -63,7 +63,9 @@ class Candidate:
         stiffness = np.sqrt(sigmas / distance / min(width, distance / sigmas))
 
         def residuals(points: Array) -> Array:
-            return np.hstack([self.statistic.residuals(points), stiffness * (points[:, pulled] - goal)])
+            return np.hstack(
+                [self.statistic.residuals(points), stiffness * (points[:, pulled] - goal)]
+            )
 
         return minimise(residuals, peak, _STEPS, _SCALES, self.box, enough=1.0)[0]
 
@@ -73,7 +75,9 @@ def _climb(statistic: FStatistic, start: Array, box: Array) -> tuple[Array, floa
     return point, float(statistic.value(residual))
 
 
-def _climb_far(model: SignalModel, spectrum: Spectrum, point: Array, box: Array) -> tuple[Array, float]:
+def _climb_far(
+    model: SignalModel, spectrum: Spectrum, point: Array, box: Array
+) -> tuple[Array, float]:
     """The statistic holds only near its centre, so it is moved until the climb gains little."""
     for _ in range(4):
         statistic = FStatistic(model, spectrum, point)
@@ -103,7 +107,10 @@ def _scan_sky(statistic: FStatistic, point: Array, box: Array) -> tuple[Array, A
     """A grid over the sky, and F there with masses, spins and time refitted to first order."""
     index = np.arange(_SKY_POINTS) + 0.5
     grid = np.tile(point, (_SKY_POINTS, 1))
-    grid[:, 5], grid[:, 6] = index * np.pi * (3 - np.sqrt(5)), np.arcsin(2 * index / _SKY_POINTS - 1)
+    grid[:, 5], grid[:, 6] = (
+        index * np.pi * (3 - np.sqrt(5)),
+        np.arcsin(2 * index / _SKY_POINTS - 1),
+    )
     slopes = (jacobian(statistic.residuals, point, _STEPS, box) * _SCALES[:, None])[:5]
     residuals = statistic.residuals(grid)
     pulls = residuals @ slopes.T
@@ -149,10 +156,13 @@ def refine(data: WhitenedData, starts: Array, intrinsic_box: Array) -> Candidate
         return spectrum.above(first_frequency(np.exp(point[0]), cycles))
 
     late = track(points[0], first_frequency(np.exp(points[0][0]), CYCLES))
-    # A template that is cycles out in the inspiral sits among false peaks. The merger alone has none.
+    # A template whose inspiral is cycles out sits among false peaks. A merger alone has none.
     annealed = points[:2]
     for cycles in _FIRST_CYCLES:
-        annealed = [point for point, _ in climb_all(last_cycles(late, points[0], cycles), annealed, fixed_sky)]
+        annealed = [
+            point
+            for point, _ in climb_all(last_cycles(late, points[0], cycles), annealed, fixed_sky)
+        ]
     peaks = climb_all(late, points + annealed, fixed_sky)
     best = peaks[0][0]
     spectrum, cycles = track(best), CYCLES

@@ -21,7 +21,7 @@ class WhitenedData:
         self._weighted = operator(np.nan_to_num(record.channels))
 
     def segment(self, start: float, size: int) -> tuple[Array, float]:
-        """`size` samples of N⁻¹d from about `start`, zero outside the data, and their first time."""
+        """`size` samples of N⁻¹d from about `start`, zero past the data, and their first time."""
         first = int((start - self.record.start) // self.record.step)
         low, high = np.clip([first, first + size], 0, self.record.size)
         series = np.zeros((3, size))
@@ -51,7 +51,9 @@ class WhitenedData:
             spacing = 1 / (size * step)
             bins = np.arange(np.ceil(bottom / spacing), np.ceil(top / spacing), dtype=int)
             f = bins * spacing
-            overlap = 2 * spacing * fft.rfft(series)[:, bins] * np.exp(2j * np.pi * f * (time - start))
+            overlap = (
+                2 * spacing * fft.rfft(series)[:, bins] * np.exp(2j * np.pi * f * (time - start))
+            )
             bands.append((f, overlap, 4 * spacing * weighting(f) * weighting.used))
             top, duration = min(top, bottom), 4 * duration
         f, overlap, weight = (np.concatenate(p, axis=-1) for p in zip(*bands[::-1], strict=True))
