@@ -50,6 +50,9 @@ def largest_error(snr, rng, path):
     lisamesh.simulate(settings, path, overwrite=True)
     start = time.perf_counter()
     (source,) = lisamesh.run(path).sources
+    if source.samples is None:
+        print(f"| {snr:.0f} | {source.warnings[0]} |")
+        return np.inf
     seconds, rows, checks = time.perf_counter() - start, source.samples[:100], source.checks
     # The recipe gives the interpolant itself, even where the run had to fall back on sparse.
     difference = source.recipe.likelihood("meshfree")(rows) - source.likelihood("exact")(rows)

@@ -11,6 +11,7 @@ from ..errors import CheckError
 from ..likelihood.compression import Compression
 from ..likelihood.exact import ExactLikelihood
 from ..likelihood.meshfree import MeshfreeLikelihood, choose_probes
+from ..meshfree.quadrature import overall
 from ..physics.parameters import Source
 from ..sampling.sampler import WALKERS, cool, explore
 from ..sampling.target import Population
@@ -57,7 +58,7 @@ class Walkers:
         if (
             recompress
             or abs(pool.log_likelihood.max() - compression.reference_log_likelihood) > 50
-            or compression.representation_errors(probes).max() > max(2 * fine, tolerance)
+            or overall(compression.representation_errors(probes)) > max(2 * fine, tolerance)
         ):
             best = self.sources(pool.take(np.argmax(pool.log_likelihood, keepdims=True)))[0]
             compression = Compression(compression.exact, Source(*best), probes, fine)

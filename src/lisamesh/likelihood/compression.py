@@ -21,7 +21,9 @@ from ..physics.response import LANES, Response, to_blocks
 from ..physics.waveforms import chirps
 from .exact import ExactLikelihood
 
-_FINE_POINTS = 1280
+_CARRIER_POINTS = 512
+# Of the fine grid on which the panels are chosen
+_POINTS_PER_E_FOLD, _POINTS_PER_RADIAN, _MOST_FINE_POINTS = 220, 5, 8192
 _POSTERIOR_RADIUS = 8.0  # ‖δ‖ beyond which only the relative error matters
 _MOST_CORRECTIONS = 48
 
@@ -36,7 +38,7 @@ class Compression:
     """Weights that give ln L near `reference`.
 
     `probes`, shape (n, 11), are sources from all over the posterior. The frequencies are chosen
-    so that each one's δ is held to `tolerance`, in units of SNR.
+    so that their δ is held to `tolerance`, in units of SNR.
     """
 
     def __init__(
@@ -92,28 +94,41 @@ class Compression:
         return np.sqrt(spectra / spectra[0]) / self.reference.luminosity_distance
 
     def _choose_frequencies(self, sources: Array, tolerance: float) -> None:
-        model, weighting, grid = self._model, self.exact.weighting, self._grid
-        bands = np.array([model.band(row[:4], self._time, grid) for row in sources])
+        model, weighting = self._model, self.exact.weighting
+        bands = np.array([model.band(row[:4], self._time, self._grid) for row in sources])
         high = min(bands[:, 1].max(), 1.1 * weighting.high)
         self._band = min(max(bands[0, 0], 0.3 * weighting.low), high / 4), high
-        fine = np.geomspace(*self._band, _FINE_POINTS)
-        x = np.log(fine)
-        amplitude, _, delays = chirps(model.waveform, sources[:, :4], fine)
+        x = np.linspace(*np.log(self._band), _CARRIER_POINTS)
+        amplitude, _, delays = chirps(model.waveform, sources[:, :4], np.exp(x))
         # One source's amplitude could vanish where another's does not. Their mean square cannot.
         envelope = np.sqrt(np.mean(amplitude**2, axis=0)) + 1e-12 * amplitude.max()
         self._log_envelope = CubicSpline(x, np.log(envelope), axis=-1)
         self._delays = CubicSpline(x, delays[0], axis=-1)
 
-        loudness = envelope * grid.switch(self._time + delays[0]) * np.abs(model.gain(fine, grid))
-        loudness = (loudness + 1e-12 * loudness.max()) / self.reference.luminosity_distance
-        total = np.linalg.norm(loudness, axis=0)
-        measure = 4 * total**2 * weighting(fine)[0] * fine * (x[1] - x[0])
-        self._fine, self._measure = fine, measure
-        self._shares = (loudness / total)[:, None] * weighting.used
-        probes = _shrunk(self._differences(sources[1:], fine) * self._shares, measure)
+        # A faint source's posterior holds templates that are many cycles apart in the inspiral.
+        radians = 2 * np.pi * np.exp(x) * np.abs(delays - delays[0]).max(axis=(0, 1))
+        audible = np.cumsum(self._loudness(x)[0]) > (tolerance / 10) ** 2
+        needed = np.cumsum(_POINTS_PER_E_FOLD + _POINTS_PER_RADIAN * radians * audible) * (
+            x[1] - x[0]
+        )
+        count = LANES * int(np.clip(needed[-1] / LANES, 32, _MOST_FINE_POINTS / LANES))
+        x = np.interp(np.linspace(needed[0], needed[-1], count), needed, x)
+
+        self._fine, (self._measure, self._shares) = np.exp(x), self._loudness(x)
+        probes = _shrunk(self._differences(sources[1:], self._fine) * self._shares, self._measure)
         probes = probes.reshape(len(probes), -1, len(x))
-        self._panels = choose_panels(x, measure, probes, tolerance, LANES // ORDER)
+        self._panels = choose_panels(x, self._measure, probes, tolerance, LANES // ORDER)
         self.frequencies, self._weights = np.exp(self._panels.points), self._panels.weights
+
+    def _loudness(self, x: Array) -> tuple[Array, Array]:
+        """The carriers' SNR² at each x = ln f, and each harmonic's and channel's share of it."""
+        f, weighting = np.exp(x), self.exact.weighting
+        loudness = self._envelope(f) * self._grid.switch(self._time + self._delays(x))
+        loudness *= np.abs(self._model.gain(f, self._grid)) / self.reference.luminosity_distance
+        loudness += 1e-12 * loudness.max()
+        total = np.linalg.norm(loudness, axis=0)
+        measure = 4 * total**2 * weighting(f)[0] * f * np.gradient(x)
+        return measure, (loudness / total)[:, None] * weighting.used
 
     def representation_errors(self, sources: Array) -> Array:
         """The SNR of the part of each source's δ that the frequencies miss."""

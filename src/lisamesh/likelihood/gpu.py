@@ -4,6 +4,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from numba import cuda
 
 from ..arrays import Array
 from ..errors import InputError
@@ -14,19 +15,9 @@ from .sparse import LocalLikelihood
 _THREADS_PER_BLOCK = 128
 
 
-def _cuda() -> Any:
-    from numba import cuda
-
-    if not cuda.is_available():
-        raise InputError("No CUDA GPU can be used. Install lisamesh[gpu], or use device='cpu'.")
-    return cuda
-
-
 @cache
 def _compile(features: int, wave: int, constants: int, delta: tuple[int, int], turns: int) -> Any:
     """One kernel for each set of scratch sizes, because a thread's own arrays have fixed shapes."""
-    cuda = _cuda()
-    local, score = cuda.local, kernel.score_meshfree
 
     @cuda.jit
     def batch(
@@ -35,14 +26,18 @@ def _compile(features: int, wave: int, constants: int, delta: tuple[int, int], t
         i = cuda.grid(1)
         if i < len(sources):
             scratch = (
-                local.array(constants, np.float32),
-                local.array(delta, np.float32),
-                local.array(turns, np.float32),
+                cuda.local.array(constants, np.float32),
+                cuda.local.array(delta, np.float32),
+                cuda.local.array(turns, np.float32),
             )
-            values[i], trusted[i] = score(
-                sources[i], interpolant, arrays,
-                local.array(features, np.float64), local.array(wave, np.float32), scratch,
-            )  # fmt: skip
+            values[i], trusted[i] = kernel.score_meshfree(
+                sources[i],
+                interpolant,
+                arrays,
+                cuda.local.array(features, np.float64),
+                cuda.local.array(wave, np.float32),
+                scratch,
+            )
 
     return batch
 
@@ -51,21 +46,23 @@ class GpuLikelihood(LocalLikelihood):
     rows_at_once = 1 << 18
 
     def __init__(self, meshfree: MeshfreeLikelihood) -> None:
+        if not cuda.is_available():
+            raise InputError("No CUDA GPU can be used. Install lisamesh[gpu], or use device='cpu'.")
         self.orbit, self.fallback = meshfree.orbit, meshfree.fallback
-        self._cuda, arrays = _cuda(), meshfree.compression.arrays
+        arrays = meshfree.compression.arrays
         self._kernel = _compile(*meshfree.scratch_sizes(), *kernel.scratch_shapes(arrays))
         self._tables = [
-            tuple(self._cuda.to_device(array) for array in group)
+            tuple(cuda.to_device(array) for array in group)
             for group in (meshfree.interpolant.arrays, arrays)
         ]
 
     def launch(self, sources: Any) -> tuple[Any, Any]:
         """`attempt` for sources that are already on the GPU. The results stay there."""
-        values, trusted = (self._cuda.device_array(len(sources), kind) for kind in (float, bool))
+        values, trusted = (cuda.device_array(len(sources), kind) for kind in (float, bool))
         blocks = -(-len(sources) // _THREADS_PER_BLOCK)
         self._kernel[blocks, _THREADS_PER_BLOCK](sources, *self._tables, values, trusted)
         return values, trusted
 
     def attempt(self, sources: Array) -> tuple[Array, Array]:
-        values, trusted = self.launch(self._cuda.to_device(np.ascontiguousarray(sources)))
+        values, trusted = self.launch(cuda.to_device(np.ascontiguousarray(sources)))
         return values.copy_to_host(), trusted.copy_to_host()

@@ -60,10 +60,15 @@ class _Panel(NamedTuple):
     weights: Array
 
 
+def overall(errors: Array) -> float:
+    """One figure for the errors of many probes. The most extreme may be three times as large."""
+    return float(max(np.quantile(errors, 0.8), np.max(errors) / 3))
+
+
 def choose_panels(
-    x: Array, measure: Array, probes: Array, tolerance: float, multiple: int = 1, most: int = 36
+    x: Array, measure: Array, probes: Array, tolerance: float, multiple: int = 1, most: int = 128
 ) -> Panels:
-    """Split panels until they hold each probe to `tolerance`, in the norm Σ measure |error|².
+    """Split panels until they hold the probes to `tolerance`, in the norm Σ measure |error|².
 
     `probes` has shape (probes, components, x). The number of panels is a multiple of `multiple`.
     """
@@ -93,8 +98,10 @@ def choose_panels(
     panels = [panel(0, len(x))]
     while True:
         wide = [p for p in panels if p.last - p.first >= 2 * _FEWEST_GRID_POINTS]
-        curable, total = (np.max(sum(p.squared_errors for p in part)) for part in (wide, panels))
-        enough = total < tolerance**2 or curable < total / 4 or len(panels) >= most
+        curable, total = (
+            overall(np.sqrt(sum(p.squared_errors for p in part))) for part in (wide, panels)
+        )
+        enough = total < tolerance or curable < total / 2 or len(panels) >= most
         if enough and len(panels) % multiple == 0:
             break
         worst = max(wide, key=lambda p: p.squared_errors.sum())

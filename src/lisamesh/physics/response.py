@@ -15,7 +15,7 @@ import numpy as np
 
 from ..arrays import Array, compiled, inlined
 from .detector import Detector
-from .trigonometry import HALF, ONE, SINC_LIMIT, multiply, phasor, sinc
+from .trigonometry import HALF, ONE, SINC_LIMIT, multiply, nearest_whole, phasor, sinc
 from .waveforms import Waveform
 
 LANES = 16
@@ -180,7 +180,7 @@ def respond(
     )
     delay = c[8] + _project(c, table, block, _DRIFT * LANES + lane)[0]
     turns = turns - table[block, FREQUENCY_ROW * LANES + lane] * delay
-    cos, sin = phasor(turns - np.floor(turns + HALF))
+    cos, sin = phasor(turns - nearest_whole(turns))
     wave = amplitude * cos, amplitude * sin
     at = _FACTORS * LANES + lane
     a = _channel(table, block, at, arms, wave)

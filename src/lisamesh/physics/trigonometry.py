@@ -51,6 +51,12 @@ def phasor(turns: float) -> tuple[float, float]:
 
 
 @inlined
+def nearest_whole(x: float) -> np.float32:
+    """Through a 32-bit integer, which vectorises on a CPU and also compiles for a GPU."""
+    return np.float32(np.int32(x + (HALF if x > 0 else -HALF)))
+
+
+@inlined
 def multiply(a: tuple[float, float], b: tuple[float, float]) -> tuple[float, float]:
     """The product of complex numbers held as pairs."""
     return a[0] * b[0] - a[1] * b[1], a[0] * b[1] + a[1] * b[0]
