@@ -34,6 +34,11 @@ def _real_blocks(values: Array) -> Array:
     return to_blocks(rows.reshape(len(values), 6, -1))
 
 
+def _single(values: Array) -> Array:
+    """In single precision, without the tiny values whose products would be subnormal and slow."""
+    return np.ascontiguousarray(np.where(np.abs(values) < 1e-18, 0, values), np.float32)
+
+
 class Compression:
     """Weights that give ln L near `reference`.
 
@@ -72,7 +77,7 @@ class Compression:
         self.arrays = (
             np.append(self.response.origin, self.reference_log_likelihood),
             self.response.angular,
-            *(np.ascontiguousarray(array, np.float32) for array in single),
+            *(_single(array) for array in single),
         )
 
     @property

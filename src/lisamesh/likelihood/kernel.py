@@ -10,6 +10,7 @@ from ..physics.response import LANES, polarisation_constants, respond, sky_const
 from ..physics.trigonometry import ONE
 
 _WIDTH = 6 * LANES
+_LEAST_SQUARE = np.float32(0.02)  # keeps its powers from subnormal numbers, which are slow
 _STEP_SCALE = np.float32(2 * np.pi / 2.5)  # eight points err by (step / 2.5 rad)⁸
 
 
@@ -39,6 +40,7 @@ def _unresolved(turns: Array, power: Array) -> np.float32:
         step = _STEP_SCALE * (turns[i + 1] - turns[i])
         square = step * step
         square = square if square < ONE else ONE
+        square = square if square > _LEAST_SQUARE else _LEAST_SQUARE
         square *= square
         square *= square
         total += power[i] * square * square
