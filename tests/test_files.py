@@ -184,6 +184,23 @@ def test_a_wrong_unit_is_named(changes, message):
         record_of(sources=[REF._asdict() | changes])
 
 
+def test_columns_that_contradict_each_other_are_refused():
+    with pytest.raises(InputError, match="chirp_mass = 5000000, but"):
+        record_of(sources=[REF._asdict() | {"chirp_mass": 5e6}])
+
+
+@pytest.mark.parametrize(("scale", "message"), [(0.1, "times the power"), (0.0, "zeros")])
+def test_wrongly_scaled_data_are_refused(copy, scale, message):
+    def scaled(table):
+        for name in "XYZ":
+            table[name] *= scale
+        return table
+
+    edit(copy, "obs/tdi", scaled)
+    with pytest.raises(InputError, match=message):
+        lisamesh.run(copy)
+
+
 def test_staging_replaces_only_its_own_files_and_only_on_success(tmp_path):
     def contents():
         return {

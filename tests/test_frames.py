@@ -1,3 +1,5 @@
+from itertools import combinations
+
 import numpy as np
 import pytest
 from common import REF
@@ -53,6 +55,15 @@ def test_round_trips_including_the_poles():
     )
     assert np.abs(back.coalescence_time - time).max() < 1e-7
     assert back[:2] == pytest.approx(REF[:2], rel=1e-13)
+
+
+@pytest.mark.parametrize(
+    "pair", list(combinations(["mass_1", "mass_2", "chirp_mass", "mass_ratio"], 2))
+)
+def test_any_two_masses_give_the_source(pair):
+    columns = all_columns(REF, EqualArmOrbit())
+    given = {name: columns[name] for name in (*pair, *REF._fields[2:])}
+    assert source_from_columns(given, EqualArmOrbit()) == pytest.approx(REF, rel=1e-12)
 
 
 def test_each_sky_mode_has_its_own_index():

@@ -86,7 +86,7 @@ def test_the_seed_decides_the_samples(data_file):
 
 
 def test_a_rough_start_gives_the_same_posterior(data_file, finished_run):
-    start = {"chirp_mass": 6.3e5, "mass_ratio": 0.7, "coalescence_time": 1e7 + 2000}
+    start = {"chirp_mass": 2e6, "mass_1": 4e6, "coalescence_time": 1e7 + 2000}
     (source,), (blind,) = (
         lisamesh.infer(data_file, start=start, samples=5000).sources,
         finished_run[1].sources,
@@ -197,6 +197,18 @@ def test_a_model_that_does_not_fit_is_marked(data_file):
     assert any("do not trust" in warning for warning in source.warnings)
 
 
+def test_a_loud_merger_in_short_data_is_not_taken_for_confusion_noise(tmp_path):
+    (snr,) = lisamesh.simulate(simulation(before=8000, after=2800), tmp_path / "a.h5")
+    results = lisamesh.run(tmp_path / "a.h5", samples=100, no_spins=True)
+    assert not results.data["noise"]["confusion"]
+    assert results.sources[0].snr == pytest.approx(snr, abs=5)
+
+
+def test_fixing_everything_is_an_error(data_file):
+    with pytest.raises(lisamesh.InputError, match="Every parameter is fixed"):
+        lisamesh.run(data_file, config={"priors": REF._asdict()})
+
+
 def test_noise_alone_gives_an_empty_catalogue(tmp_path, capsys):
     (tmp_path / "a.toml").write_text("duration = 864000\nstep = 10\n")
     assert main(["simulate", str(tmp_path / "a.toml"), "-o", str(tmp_path / "a.h5")]) == 0
@@ -208,6 +220,7 @@ def test_noise_alone_gives_an_empty_catalogue(tmp_path, capsys):
 def test_results_are_overwritten_only_on_request(data_file, finished_run, tmp_path, capsys):
     folder = shutil.copytree(finished_run[0], tmp_path / "out")
     (folder / "source_1" / "notes.txt").write_text("mine")
+    shutil.copytree(folder / "source_1", folder / "source_1_backup")
     command = ["run", str(data_file), "-o", str(folder), "--samples", "100", "--no-report"]
     assert main(command) == 1
     assert lisamesh.load_results(folder).settings["samples"] == 5000
@@ -218,6 +231,7 @@ def test_results_are_overwritten_only_on_request(data_file, finished_run, tmp_pa
         "posterior.h5",
         "likelihood.h5",
     }
+    assert (folder / "source_1_backup" / "posterior.h5").exists()
     assert re.search(r"chirp_mass +60\d{4}", capsys.readouterr().out)
 
 

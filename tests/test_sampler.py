@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from lisamesh.sampling.diagnostics import drift, effective_samples
+from lisamesh.sampling.diagnostics import drift, effective_mode_samples, effective_samples
 from lisamesh.sampling.moves import metropolis
 from lisamesh.sampling.sampler import Sweep, cool, explore, sample
 from lisamesh.sampling.target import Population
@@ -45,6 +45,9 @@ class Known:
 
     def mirror(self, points, rng):
         return points * [1, 1, -1, 1]
+
+    def modes(self, points):
+        return points[:, 2] > 0
 
     def observables(self, points):
         return np.column_stack([points[:, :3], np.sin(points[:, 3]), np.cos(points[:, 3])])
@@ -111,3 +114,9 @@ def test_walkers_stuck_in_modes_count_once_each():
     rng = np.random.default_rng(3)
     chains = rng.normal(size=(200, 500, 1)) + 100 * rng.integers(2, size=(500, 1))
     assert effective_samples(chains) == pytest.approx(500, rel=0.01)
+
+
+def test_a_small_mode_that_nobody_leaves_is_not_converged():
+    stuck = np.tile(np.arange(1000) < 20, (100, 1))
+    mixing = np.random.default_rng(4).random((100, 1000)) < 0.02
+    assert effective_mode_samples(stuck) < 4000 < 100_000 < effective_mode_samples(mixing)

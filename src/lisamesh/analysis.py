@@ -35,20 +35,31 @@ class Analysis:
         self.record, self.settings, self.progress = record, settings, progress
         self.orbit, self.waveform = record.detector.orbit, waveform_named(settings.waveform)
         self.prior = Prior(settings.priors, record.start, record.end)
-        progress("Searching", 0.0)
+        if not len(Coordinates(self.prior, self.orbit, 0.0).free):
+            raise InputError("Every parameter is fixed, so there is nothing to infer. Free one.")
+        if not np.nan_to_num(record.channels[:2]).any():
+            raise InputError("The data hold nothing but zeros or NaN. Check the file.")
         self.weighting = choose_weighting(record, settings)
-        masses = settings.search.minimum_mass, settings.search.maximum_mass
-        self.search = Search(record, self.weighting, self.waveform, masses)
+
+    def _find(self, starts: list[Source] | None) -> list[Candidate]:
+        self.progress("Searching", 0.0)
+        search = self.settings.search
+        masses = search.minimum_mass, search.maximum_mass
+        self.search = Search(self.record, self.weighting, self.waveform, masses)
+        if starts is None:
+            return self.search.run(search.snr_threshold)
+        return [self._start_from(source) for source in starts]
 
     def run(self, starts: Sequence[Mapping[str, float]] | None = None) -> Results:
         """Search the whole record, or else fit only the sources that are given."""
-        if starts is None:
-            candidates = self.search.run(self.settings.search.snr_threshold)
-        else:
-            candidates = [self._start_from(s) for s in [self._completed(s) for s in starts]]
-        if self.settings.noise.check:
-            spectrum = MeasuredSpectrum(self.search.residual, self.weighting.low)
-            spectrum.require_match(self.weighting, _NOISE_AGREEMENT)
+        given = None if starts is None else [self._completed(start) for start in starts]
+        candidates = self._find(given)
+        # In short data a loud merger looks like extra noise, so the residual has the last word.
+        weighting = choose_weighting(self.search.residual, self.settings, _NOISE_AGREEMENT)
+        if weighting != self.weighting:
+            self.weighting = weighting
+            candidates = self._find(given)
+        noise_free = MeasuredSpectrum(self.search.residual, weighting.low).is_noise_free(weighting)
         candidates.sort(key=lambda candidate: -candidate.snr)
         sources = [self._measure(candidate, rank) for rank, candidate in enumerate(candidates)]
         sources.sort(key=lambda source: source.best_fit["coalescence_time"])
@@ -59,13 +70,15 @@ class Analysis:
         span = {"start": record.start, "duration": record.end - record.start, "step": record.step}
         versions = {name: version(name) for name in packages}
         settings = self.settings.model_dump(exclude_none=True)
-        return Results(sources, settings, span | asdict(self.weighting), versions)
+        return Results(
+            sources, settings, span | asdict(weighting) | {"noise_free": noise_free}, versions
+        )
 
     def _completed(self, given: Mapping[str, float]) -> Source:
         """Only masses and a time are needed, because the F-statistic finds the rest."""
-        angles = LISA_ANGLES if "lisa_longitude" in given else BARYCENTRIC_ANGLES
-        unused = dict.fromkeys((*angles, "iota", "phase"), 0.0) | {"luminosity_distance": 1e4}
-        return typed_source(unused | dict(given), self.record)
+        rest = {name: value for name, value in given.items() if name not in LISA_ANGLES}
+        unused = dict.fromkeys((*BARYCENTRIC_ANGLES, "iota", "phase"), 0.0)
+        return typed_source(unused | {"luminosity_distance": 1e4} | rest, self.record)
 
     def _start_from(self, source: Source) -> Candidate:
         candidate = self.search.start_from(source.intrinsic, lisa_time(source, self.orbit))
@@ -98,7 +111,9 @@ class Analysis:
                 exact, coordinates, start, settings.samples, settings.likelihood, rng, progress
             )
         except CheckError as error:
-            result = without_posterior(candidate, self.orbit, str(error))
+            excluded = "The priors exclude the best fit, and nothing inside them fits. Widen them."
+            reason = excluded if start.snr < 0.9 * candidate.snr else str(error)
+            result = without_posterior(candidate, self.orbit, reason)
         else:
             result = with_posterior(posterior, coordinates, rng)
         self.search.subtract(_best(result))

@@ -122,7 +122,7 @@ class NoiseSettings(_Table):
     test_mass: Annotated[Number, Field(ge=1e-18, le=1e-11)] | None = None
     optical: Annotated[Number, Field(ge=1e-14, le=1e-8)] | None = None
     confusion: bool | None = None
-    confusion_years: Annotated[Number, Field(ge=0.25, le=10)] = 1.0
+    confusion_years: Annotated[Number, Field(ge=0.25, le=10)] | None = None
     check: bool = True
 
 

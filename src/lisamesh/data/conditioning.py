@@ -17,8 +17,11 @@ from .record import TdiRecord
 _NOISE_FREE = 0.02  # of the model's power
 
 
-def choose_weighting(record: TdiRecord, settings: Settings) -> Weighting:
-    """Unless the settings decide, confusion noise is included if the spectrum shows it."""
+def choose_weighting(record: TdiRecord, settings: Settings, agreement: float = 3.0) -> Weighting:
+    """Unless the settings decide, confusion noise is included if the spectrum shows it.
+
+    The data's power must be within a factor `agreement` of the model's.
+    """
     low = max(settings.band.minimum, FILTER_CYCLES / (record.end - record.start))
     limits = 0.4 / record.step, record.pass_band, 0.8 * highest_frequency(record.detector)
     high = min(settings.band.maximum, *limits)
@@ -28,15 +31,13 @@ def choose_weighting(record: TdiRecord, settings: Settings) -> Weighting:
             "more finely sampled data."
         )
     noise = configured_noise(record.noise, settings.noise)
-    if "confusion_years" not in settings.noise.model_fields_set:
-        noise = replace(noise, confusion_years=record.noise.confusion_years)
     weighting = Weighting(noise, record.detector, low, high, settings.channels)
     spectrum = MeasuredSpectrum(record, low)
     if settings.noise.confusion is None and not spectrum.is_noise_free(weighting):
         both = [replace(weighting, noise=replace(noise, confusion=on)) for on in (False, True)]
         weighting = min(both, key=spectrum.misfit)
     if settings.noise.check:
-        spectrum.require_match(weighting, 2.0)
+        spectrum.require_match(weighting, agreement)
     return weighting
 
 
@@ -69,7 +70,9 @@ class MeasuredSpectrum:
 
     def is_noise_free(self, weighting: Weighting) -> bool:
         ratios = self.ratios(weighting)[1]
-        return not len(ratios) or bool(np.median(ratios) < _NOISE_FREE)
+        # Noise in the wrong units is faint too, but it keeps the model's shape.
+        has_shape = len(ratios) > 3 and ratios.min() > 1e-30 and np.std(np.log(ratios)) < 0.6
+        return not len(ratios) or bool(np.median(ratios) < _NOISE_FREE and not has_shape)
 
     def misfit(self, weighting: Weighting) -> float:
         _, ratios, errors = self.ratios(weighting)

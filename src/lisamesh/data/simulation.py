@@ -11,15 +11,14 @@ from ..arrays import Array
 from ..errors import InputError
 from ..physics.constants import DAY, HOUR
 from ..physics.detector import Detector
-from ..physics.frames import source_from_columns
+from ..physics.frames import LISA_ANGLES, all_columns, source_from_columns
 from ..physics.noise import Noise
 from ..physics.parameters import NEAREST_DISTANCE, Source, require_physical
+from ..physics.signal import LATEST_MERGER
 from ..physics.waveforms import waveform_named
 from ..settings import SimulationSettings
 from .instrument import configured_detector, configured_noise
 from .record import TdiRecord
-
-_LATEST_MERGER = 365 * DAY  # after the data end
 
 
 class Simulation(NamedTuple):
@@ -41,13 +40,26 @@ def typed_source(given: Mapping[str, float], record: TdiRecord) -> Source:
             f"luminosity_distance = {source.luminosity_distance:g} is in Mpc, not Gpc, and must be "
             f"{NEAREST_DISTANCE:g} or more."
         )
-    if not record.start + HOUR / 6 < source.coalescence_time < record.end + _LATEST_MERGER:
+    if not record.start + HOUR / 6 < source.coalescence_time < record.end + LATEST_MERGER:
         raise InputError(
             f"coalescence_time = {source.coalescence_time:g} is in seconds, on the data's clock. "
             f"It must be from 600 s after their start, {record.start:.10g} s, to a year after "
             "their end."
         )
     return source
+
+
+def _require_consistent(given: Mapping[str, float], source: Source, record: TdiRecord) -> None:
+    """A column that was given beside its counterparts must agree with them."""
+    for name, value in all_columns(source, record.detector.orbit).items():
+        gap = given.get(name, value) - value
+        if name in LISA_ANGLES:
+            gap = np.sin(gap / 2 if name == "lisa_longitude" else gap)
+        if abs(gap) > (1.0 if name == "lisa_time" else 1e-3 * max(abs(value), 1)):
+            raise InputError(
+                f"{name} = {given[name]:.10g}, but the source's other parameters give "
+                f"{value:.10g}. Leave it out."
+            )
 
 
 def draw_noise(record: TdiRecord, rng: np.random.Generator) -> Array:
@@ -65,7 +77,8 @@ def simulate_record(settings: SimulationSettings) -> Simulation:
     noise = configured_noise(Noise(), settings.noise)
     record = TdiRecord(signal, settings.start, settings.step, detector, noise)
     sources = [typed_source(given, record) for given in settings.sources]
-    for source in sources:
+    for given, source in zip(settings.sources, sources, strict=True):
+        _require_consistent(given, source, record)
         signal += record.signal_of(source, waveform_named(settings.waveform))
     if not settings.zero_noise:
         channels = signal + draw_noise(record, np.random.default_rng([settings.seed, 1]))

@@ -12,6 +12,7 @@ import numpy as np
 from ..arrays import Array
 from ..likelihood.alignment import Alignment
 from .coordinates import (
+    AMPLITUDES,
     DISTANCE,
     IOTA,
     LATITUDE,
@@ -124,11 +125,9 @@ class AmplitudeChart(_AlignedChart):
     with a± as in the F-statistic. They are the same all over a short signal's posterior.
     """
 
-    _AMPLITUDES = (IOTA, DISTANCE, PSI, PHASE)
-
     @classmethod
     def fits(cls, coordinates: Coordinates) -> bool:
-        return coordinates.in_lisa_frame and coordinates.are_free(*cls._AMPLITUDES)
+        return coordinates.in_lisa_frame and coordinates.are_free(*AMPLITUDES)
 
     def _periods(self) -> dict[int, float]:
         return {LONGITUDE: _TURN}
@@ -153,7 +152,7 @@ class AmplitudeChart(_AlignedChart):
         left = size * (1 - full[:, IOTA]) ** 2 * np.exp(1j * full[:, PHASE])
         plus = (direct * right + crossed * left) * turn
         minus = (crossed * right + direct * left) * turn.conj()
-        full.T[list(self._AMPLITUDES)] = plus.real, plus.imag, minus.real, minus.imag
+        full.T[list(AMPLITUDES)] = plus.real, plus.imag, minus.real, minus.imag
         return log_jacobian
 
     def _from_chart(self, full: Array) -> Array:

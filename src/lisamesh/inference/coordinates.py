@@ -16,6 +16,7 @@ from ..physics.parameters import Source, chirp_mass, primary_mass
 from .priors import Prior
 
 MASS, RATIO, SPIN_1, SPIN_2, TIME, LONGITUDE, LATITUDE, IOTA, DISTANCE, PSI, PHASE = range(11)
+AMPLITUDES = (IOTA, DISTANCE, PSI, PHASE)  # what the F-statistic maximises over
 PERIODS = {LONGITUDE: 2 * np.pi, PSI: np.pi, PHASE: 2 * np.pi}
 _MAPS: dict[int, tuple[np.ufunc, np.ufunc]] = {
     MASS: (np.log, np.exp),
@@ -41,6 +42,11 @@ class Coordinates:
         self._fixed = {n: parts[n].minimum for n in self.names if n in parts and parts[n].fixed}
         self.free = np.array([i for i, n in enumerate(self.names) if n not in self._fixed], int)
         self._template = self._encode(dict.fromkeys(self.names, 0.5) | self._fixed)
+
+    def with_free_amplitudes(self) -> "Coordinates":
+        """The same with default priors on distance, ι, psi and phase."""
+        names = [self.names[axis] for axis in AMPLITUDES]
+        return Coordinates(self.prior.without(names), self.orbit, self._epoch)
 
     def are_free(self, *axes: int) -> bool:
         return all(axis in self.free for axis in axes)

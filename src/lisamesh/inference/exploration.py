@@ -16,7 +16,7 @@ from ..physics.parameters import Source
 from ..sampling.sampler import WALKERS, cool, explore
 from ..sampling.target import Population
 from ..search.refine import Candidate
-from .coordinates import Coordinates
+from .coordinates import AMPLITUDES, Coordinates
 from .start import starting_points
 from .target import MergerTarget
 
@@ -24,6 +24,7 @@ Progress = Callable[[str, float], None]
 
 TOLERANCE = 0.007  # on ‖error‖ in units of SNR; ln L errs by a few times as much
 _ROUGH_TOLERANCE, _ROUGH_MARGIN = 0.2, 3.0
+_EXPLORERS = WALKERS // 2
 _MOST_STAGES = 60
 _GUIDE_SIZE = 40_000
 
@@ -92,13 +93,18 @@ def locate(
     progress("Exploring", 0.0)
     # Tempering widens the posterior, to find its far parts, but must not drown the signal.
     beta = float(np.clip(100 / max(candidate.snr, 1) ** 2, 0.25, 1))
-    seeds = starting_points(candidate, coordinates, beta, rng)
-    guide = coordinates.to_sources(seeds)[0]
+    fixed_amplitude = not coordinates.are_free(*AMPLITUDES)
+    first = coordinates.with_free_amplitudes() if fixed_amplitude else coordinates
+    seeds = starting_points(candidate, first, beta, rng)
+    guide = first.to_sources(seeds)[0]
     compression = Compression(exact, Source(*guide[0]), choose_probes(guide), TOLERANCE)
     likelihood = MeshfreeLikelihood(compression, guide, _ROUGH_TOLERANCE, _ROUGH_MARGIN)
-    target = MergerTarget(coordinates, likelihood)
-    walkers = Walkers(target, [target.evaluate(seeds[np.arange(WALKERS // 2) % len(seeds)])], rng)
+    target = MergerTarget(first, likelihood)
+    walkers = Walkers(target, [target.evaluate(seeds[np.arange(_EXPLORERS) % len(seeds)])], rng)
     _spread(walkers, beta, progress)
+    if fixed_amplitude:
+        walkers = _constrained(walkers, coordinates, beta)
+        _spread(walkers, beta, progress)
 
     guide = walkers.sources()
     while True:
@@ -108,6 +114,19 @@ def locate(
             return walkers, guide
         walkers.history = explore(walkers.target, walkers.history, beta, rng)
         guide = walkers.sources() if beta < 0.5 else guide
+
+
+def _constrained(walkers: Walkers, coordinates: Coordinates, beta: float) -> Walkers:
+    """The walkers that lose least when their fixed parameters are set.
+
+    Fixing an amplitude breaks the posterior into pieces, which the F-statistic's peaks can miss.
+    """
+    rng, free, points = walkers.rng, walkers.target, Population.join(walkers.history).points
+    images = np.vstack([points, *(free.mirror(points, rng) for _ in range(8))])
+    target = MergerTarget(coordinates, walkers.likelihood)
+    moved = target.evaluate(coordinates.into_prior(free.coordinates.to_sources(images)[0], rng))
+    best = moved.take(np.argsort(-moved.log_prior - beta * moved.log_likelihood)[:_EXPLORERS])
+    return Walkers(target, [best], rng)
 
 
 class _Snapshot(NamedTuple):

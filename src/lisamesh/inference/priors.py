@@ -1,11 +1,10 @@
 """The prior on all eleven parameters, from the defaults and the user's settings."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
-from scipy.optimize import brentq
 
 from ..arrays import Array
 from ..errors import InputError
@@ -16,8 +15,10 @@ from ..physics.parameters import (
     NEAREST_DISTANCE,
     SMALLEST_MASS_RATIO,
     chirp_mass,
+    mass_ratio_from,
     primary_mass,
 )
+from ..physics.signal import LATEST_MERGER
 from ..settings import PriorSetting
 from .distributions import Distribution
 
@@ -36,7 +37,7 @@ def _defaults(start: float, end: float) -> dict[str, tuple[Distribution, tuple[f
     """For each parameter: its default prior, the widest bounds allowed, and its unit."""
     mass = Distribution(1e3, 1e9), MASS_RANGE, " solar masses"
     spin = Distribution(-0.99, 0.99), (-1.0, 1.0), ""
-    time = Distribution(start, end), (start - DAY, end + 365 * DAY), " s, on the data's clock"
+    time = Distribution(start, end), (start - DAY, end + LATEST_MERGER), " s, on the data's clock"
     angles = [
         (angle, (-np.inf, np.inf) if angle.period else (angle.minimum, angle.maximum), " rad")
         for angle in (*_ANGLES, *_ANGLES, Distribution(0, np.pi, "sine"), _ANGLES[0])
@@ -66,6 +67,7 @@ class Prior:
     """
 
     def __init__(self, settings: Mapping[str, PriorSetting], start: float, end: float) -> None:
+        self._settings, self._span = settings, (start, end)
         self._shaped = {name for name, setting in settings.items() if setting.distribution}
         for names, one, other in (
             (settings, BARYCENTRIC_ANGLES, LISA_ANGLES),
@@ -93,6 +95,10 @@ class Prior:
         self.mass_scale = next((n for n in MASS_SCALES if self.parts[n].fixed), "chirp_mass")
         self._log_norm = self._log_mass_norm()
         self._log_norm += sum(p.log_norm() for n, p in self.parts.items() if n not in MASSES)
+
+    def without(self, names: Collection[str]) -> "Prior":
+        """This prior with the defaults for these parameters."""
+        return Prior({k: v for k, v in self._settings.items() if k not in names}, *self._span)
 
     def log_density(self, columns: Mapping[str, Any]) -> Array:
         """Per unit of the free parameters, in this prior's frames and in mass_1 and mass_2."""
@@ -148,13 +154,9 @@ class Prior:
         if len(fixed) == 2 and "mass_ratio" not in fixed:
             ratio = self.parts["mass_ratio"]
 
-            def gap(q: float) -> float:
-                one, other = (primary_mass(name, self.parts[name].minimum, q) for name in fixed)
-                return np.log(one / other)
-
-            if gap(ratio.minimum) * gap(ratio.maximum) > 0:
+            value = float(mass_ratio_from({name: self.parts[name].minimum for name in fixed}))
+            if not ratio.minimum <= value <= ratio.maximum * (1 + 1e-13):
                 raise self._no_room()
-            value = brentq(gap, ratio.minimum, ratio.maximum, xtol=1e-15)
             self.parts["mass_ratio"] = replace(ratio, minimum=value, maximum=value)
 
     def _no_room(self) -> InputError:

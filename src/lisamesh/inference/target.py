@@ -38,17 +38,24 @@ class MergerTarget:
             reflection, turns = np.ones(count), np.zeros(count, int)
             if coordinates.are_free(LATITUDE, IOTA, PSI):
                 reflection = rng.choice([1.0, -1.0], count)
-            if coordinates.are_free(LONGITUDE, PSI):
+            if coordinates.are_free(LONGITUDE, PSI) or coordinates.are_free(LONGITUDE, PHASE):
                 turns = rng.integers(4, size=count) * rng.integers(2, size=count)
             # The image of sin(latitude) is that of the latitude, and cos ι changes sign with it.
             angles = Orientation(*full.T[[LONGITUDE, LATITUDE, PSI]])
             full.T[[LONGITUDE, LATITUDE, PSI]] = sky_mode_image(angles, 0.0, reflection, turns)[0]
             full[:, IOTA] *= reflection
+            if not coordinates.are_free(PSI):  # the phase takes its turn instead
+                full[:, PHASE] -= turns * np.pi / 2
         if coordinates.are_free(PHASE):
             turn = rng.integers(4, size=count) * (np.pi / 2 if coordinates.are_free(PSI) else np.pi)
             full[:, PSI] += turn
             full[:, PHASE] += turn
         return coordinates.wrapped(full)[:, coordinates.free]
+
+    def modes(self, points: Array) -> Array:
+        """The octant of the sky."""
+        full = self.coordinates.expand(points)
+        return (full[:, LONGITUDE] // (np.pi / 2)).astype(int) % 4 + 4 * (full[:, LATITUDE] < 0)
 
     def observables(self, points: Array) -> Array:
         """Each coordinate, and the same folded over the sky modes."""

@@ -24,14 +24,16 @@ class Likelihood(ABC):
 
     def __call__(self, table: Any) -> Array:
         """ln L for each row of a structured array, a data frame or a dictionary of columns."""
-        dtype = getattr(table, "dtype", None)
-        present = set(table if dtype is None else dtype.names or ())
-        names = Source._fields if present.issuperset(Source._fields) else COLUMNS
-        columns = {name: np.asarray(table[name], float) for name in names if name in present}
         try:
+            dtype = getattr(table, "dtype", None)
+            present = set(table if dtype is None else dtype.names or ())
+            names = Source._fields if present.issuperset(Source._fields) else COLUMNS
+            columns = {name: np.asarray(table[name], float) for name in names if name in present}
             shape = np.broadcast_shapes(*(column.shape for column in columns.values()))
-        except ValueError:
-            raise InputError("The columns differ in length. Give one value for each row.") from None
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"Give a table of named columns of numbers, all of one length ({error})."
+            ) from None
         source = source_from_columns(columns, self.orbit)
         flat = [(c if c.shape == shape else np.broadcast_to(c, shape)).reshape(-1) for c in source]
         values = np.empty(len(flat[0]))

@@ -103,7 +103,7 @@ class Compression:
         bands = np.array([model.band(row[:4], self._time, self._grid) for row in sources])
         high = min(bands[:, 1].max(), 1.1 * weighting.high)
         self._band = min(max(bands[0, 0], 0.3 * weighting.low), high / 4), high
-        x = np.linspace(*np.log(self._band), _CARRIER_POINTS)
+        x = np.linspace(np.log(self._band[0]), np.log(high), _CARRIER_POINTS)
         amplitude, _, delays = chirps(model.waveform, sources[:, :4], np.exp(x))
         # One source's amplitude could vanish where another's does not. Their mean square cannot.
         envelope = np.sqrt(np.mean(amplitude**2, axis=0)) + 1e-12 * amplitude.max()

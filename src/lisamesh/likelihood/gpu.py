@@ -23,7 +23,7 @@ def _compile(features: int, wave: int, constants: int, delta: tuple[int, int], t
     def batch(
         sources: Array, interpolant: tuple, arrays: tuple, values: Array, trusted: Array
     ) -> None:
-        i = cuda.grid(1)
+        i: int = cuda.grid(1)  # type: ignore[call-arg]
         if i < len(sources):
             scratch = (
                 cuda.local.array(constants, np.float32),

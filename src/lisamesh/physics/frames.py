@@ -8,7 +8,7 @@ import numpy as np
 from ..arrays import Array
 from ..errors import InputError
 from .orbits import EqualArmOrbit
-from .parameters import Source, chirp_mass, primary_mass
+from .parameters import Source, chirp_mass, mass_ratio_from, primary_mass
 
 BARYCENTRIC_ANGLES = ("ecliptic_longitude", "ecliptic_latitude", "psi")
 LISA_ANGLES = ("lisa_longitude", "lisa_latitude", "lisa_psi")
@@ -79,12 +79,15 @@ def _coalescence_time(arrival: Any, towards: Array, in_lisa: bool, orbit: EqualA
 def source_from_columns(columns: Mapping[str, Any], orbit: EqualArmOrbit) -> Source:
     """The source that these columns describe. The fields of `Source` win over the others."""
     known = dict(columns)
+    if "mass_1" not in known or "mass_2" not in known:
+        scales = [name for name in ("mass_1", "mass_2", "chirp_mass") if name in known]
+        if len(scales) + ("mass_ratio" in known) < 2:
+            raise InputError("Give two of mass_1, mass_2, chirp_mass and mass_ratio for a source.")
+        ratio = known["mass_ratio"] if "mass_ratio" in known else mass_ratio_from(known)
+        mass_1 = primary_mass(scales[0], known[scales[0]], ratio)
+        known = {"mass_1": mass_1, "mass_2": mass_1 * ratio} | known
     try:
-        if "mass_1" not in known or "mass_2" not in known:
-            scale = next((name for name in ("mass_1", "mass_2") if name in known), "chirp_mass")
-            known["mass_1"] = primary_mass(scale, known[scale], known["mass_ratio"])
-            known["mass_2"] = known["mass_1"] * known["mass_ratio"]
-        in_lisa = "ecliptic_longitude" not in known and "lisa_longitude" in known
+        in_lisa = "lisa_longitude" in known and not known.keys() & set(BARYCENTRIC_ANGLES)
         angles = Orientation(*(known[n] for n in (LISA_ANGLES if in_lisa else BARYCENTRIC_ANGLES)))
         if "coalescence_time" not in known and "lisa_time" in known:
             towards = direction(angles.longitude, angles.latitude)
@@ -95,8 +98,9 @@ def source_from_columns(columns: Mapping[str, Any], orbit: EqualArmOrbit) -> Sou
             known.update(zip(BARYCENTRIC_ANGLES, angles, strict=True))
         return Source(*(known[name] for name in Source._fields))
     except KeyError as missing:
-        needed = ", ".join(Source._fields)
-        raise InputError(f"{missing.args[0]} is missing. A source needs {needed}.") from None
+        raise InputError(
+            f"A source's {missing.args[0]} is missing. Give it, with sky and psi in one frame."
+        ) from None
 
 
 def all_columns(source: Source, orbit: EqualArmOrbit) -> dict[str, Any]:

@@ -54,6 +54,17 @@ def primary_mass(name: str, value: Any, mass_ratio: Any) -> Any:
     return value / mass_ratio if name == "mass_2" else value
 
 
+def mass_ratio_from(masses: Mapping[str, Any]) -> Any:
+    """Given two of mass_1, mass_2 and chirp_mass."""
+    if "mass_1" in masses and "mass_2" in masses:
+        return masses["mass_2"] / masses["mass_1"]
+    known = "mass_1" if "mass_1" in masses else "mass_2"
+    fifth_power, other = (masses["chirp_mass"] / masses[known]) ** 5, 1.0
+    for _ in range(40):  # (Mc / m)⁵ = r³ / (1 + r), where r is the other mass over m
+        other = np.cbrt(fifth_power * (1 + other))
+    return other if known == "mass_1" else 1 / other
+
+
 def to_smooth(intrinsic: Array) -> Array:
     """(ln chirp mass, ln mass ratio, spin_1z, spin_2z), in which waveforms vary gently."""
     mass_1, mass_2, spin_1, spin_2 = np.moveaxis(intrinsic, -1, 0)

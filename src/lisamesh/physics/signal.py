@@ -9,13 +9,15 @@ from scipy.interpolate import CubicSpline
 from scipy.special import ndtr
 
 from ..arrays import Array
-from .constants import HOUR, SOLAR_MASS
+from ..errors import InputError
+from .constants import DAY, HOUR, SOLAR_MASS
 from .detector import Detector
 from .frames import lisa_time
 from .parameters import Source, chirp_mass, require_physical
 from .response import Response, highest_frequency
 from .waveforms import Waveform, chirps, frequency_at
 
+LATEST_MERGER = 365 * DAY  # after the data end; the buffer has to reach it
 _RESPONSE_POINTS = 2048  # the response is smooth: a spline through these is good to 1e-7
 _SWITCH_ON = 5.0  # standard deviations on each side of the switch
 
@@ -99,6 +101,10 @@ class SignalModel:
         """A, E and T at the grid's times, shape (3, grid.size)."""
         require_physical(source._asdict())
         intrinsic, time = source.intrinsic, float(lisa_time(source, self.detector.orbit))
+        if time > grid.end + 2 * LATEST_MERGER:
+            raise InputError(
+                f"coalescence_time = {time:g} s is years after the data end. Correct it."
+            )
         low, high = self.band(intrinsic, time, grid)
         bins = grid.bins(low, high)
         frequencies = grid.frequencies[bins]

@@ -1,6 +1,7 @@
 """The files of an output folder. docs/formats.md describes them."""
 
 import json
+import re
 from dataclasses import asdict, fields
 from functools import partial
 from pathlib import Path
@@ -44,7 +45,8 @@ def require_writable(folder: Path, overwrite: bool) -> None:
 
 def save_results(results: Results, folder: Path, plots: bool) -> None:
     ours = (POSTERIOR, LIKELIHOOD, CORNER)
-    stale = [f"{old.name}/{name}" for old in folder.glob("source_[0-9]*") for name in ours]
+    earlier = [path.name for path in folder.glob("*") if re.fullmatch(r"source_\d+", path.name)]
+    stale = [f"{source}/{name}" for source in earlier for name in ours]
     with staging(folder, CATALOGUE, stale) as new:
         entries = []
         for source in results.sources:

@@ -97,5 +97,7 @@ def summary(results: Results) -> Iterator[RenderableType]:
         f"{1e3 * data['low']:.3g} to {1e3 * data['high']:.3g} mHz, "
         f"{'with' if data['noise']['confusion'] else 'without'} confusion noise."
     )
+    if data["noise_free"]:
+        yield Text("The data show no noise. The posteriors are those that the noise model implies.")
     for source in results.sources:
         yield from _describe(source)

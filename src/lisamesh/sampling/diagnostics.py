@@ -20,6 +20,18 @@ def effective_samples(chains: Array) -> float:
     return float(walkers * np.min(ratios, initial=steps))
 
 
+def effective_mode_samples(labels: Array) -> float:
+    """The same for the weights of modes, from labels of shape (steps, walkers).
+
+    A mode that walkers neither enter nor leave has an unknown weight, though it may hardly show in
+    any mean. The floor lets a mode of under about 0.3% pass all the same.
+    """
+    shares = np.array([np.mean(labels == label, axis=0) for label in np.unique(labels)])
+    weights = shares.mean(axis=1)
+    ratios = (weights * (1 - weights) + 0.03) / (shares.var(axis=1, ddof=1) + 1e-12)
+    return float(labels.shape[1] * ratios.min())
+
+
 def drift(chains: Array) -> float:
     """The largest change of an observable between the chains' halves, in standard errors."""
     early, late = (half.mean(axis=0) for half in np.array_split(_varying(chains), 2))

@@ -8,7 +8,13 @@ import numpy as np
 from ..arrays import Array
 from ..errors import CheckError
 from .charts import FittedChart
-from .diagnostics import drift, effective_samples, resample, weight_efficiency
+from .diagnostics import (
+    drift,
+    effective_mode_samples,
+    effective_samples,
+    resample,
+    weight_efficiency,
+)
 from .evidence import Evidence, bridge_evidence
 from .mixture import Mixture
 from .moves import Difference, Mirror, Move, Redraw, metropolis
@@ -144,7 +150,8 @@ def sample(
                 history.append(population)
                 observed.append(_observed(target, population))
             chains = np.array(observed)
-            effective = effective_samples(chains)
+            labels = np.array([target.modes(step.points) for step in history])
+            effective = min(effective_samples(chains), effective_mode_samples(labels))
             progress(min(effective / wanted, 1.0))
             settled = drift(chains) < _DRIFT_LIMIT
             sweeps_each = len(history) * stride * walkers / effective

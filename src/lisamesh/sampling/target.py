@@ -48,5 +48,8 @@ class Target(Protocol):
     def mirror(self, points: Array, rng: np.random.Generator) -> Array:
         """Random images under a volume-preserving group of near symmetries."""
 
+    def modes(self, points: Array) -> Array:
+        """For each walker, a small whole number that names its mode."""
+
     def observables(self, points: Array) -> Array:
         """Shape (walkers, n): the functions whose means must converge."""

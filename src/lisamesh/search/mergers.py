@@ -28,6 +28,12 @@ def _near(times: Array | float, time: float, intrinsic: Array) -> Array:
     return np.abs(times - time) < ringdown_time(intrinsic) + HOUR
 
 
+def _loudest(triggers: Array, matched: MatchedFilter, count: int) -> Array:
+    """Starting points for `refine`."""
+    best = np.sort(triggers, order="snr")[::-1][:count]
+    return np.column_stack([to_smooth(matched.templates[best["template"]]), best["time"]])
+
+
 class Search:
     """`residual` is the record less every source that has been found."""
 
@@ -69,11 +75,11 @@ class Search:
         """The merger near these masses, spins and time at LISA. It is then subtracted."""
         top = min(0.12 / (intrinsic[:2].sum() * SOLAR_MASS), self.weighting.high)
         bank = Bank(intrinsic[None], np.array([max(top, 2 * self.weighting.low)]))
-        loudest = np.sort(self._triggers_about(time, intrinsic, self._filter(bank)), order="snr")[
-            "time"
-        ][-1]
-        starts = np.array([[*to_smooth(intrinsic), start] for start in (time, loudest)])
-        candidate = refine(self.whitened(), starts, SEARCH_BOX)
+        starts = [np.append(to_smooth(intrinsic), time)[None]]
+        # The bank's best are tried too, in case the masses that were given are far out.
+        for matched in (self._filter(bank), self.filter):
+            starts.append(_loudest(self._triggers_about(time, intrinsic, matched), matched, 2))
+        candidate = refine(self.whitened(), np.vstack(starts[::-1]), SEARCH_BOX)
         self.subtract(candidate.best)
         return candidate
 
@@ -90,10 +96,9 @@ class Search:
                     f"The search met over {_MOST_TRIGGERS} separate signals, so the data probably "
                     "hold glitches or lines. Raise search.snr_threshold, or use `lisamesh infer`."
                 )
-            triggers = np.sort(triggers, order="snr")[::-1]
-            loudest = triggers[0]["time"], templates[triggers[0]["template"]]
-            best = triggers[_near(triggers["time"], *loudest)][:_STARTS]
-            starts = np.column_stack([to_smooth(templates[best["template"]]), best["time"]])
+            top = triggers[np.argmax(triggers["snr"])]
+            loudest = top["time"], templates[top["template"]]
+            starts = _loudest(triggers[_near(triggers["time"], *loudest)], self.filter, _STARTS)
             candidate = refine(data, starts, SEARCH_BOX)
             known = any(_near(candidate.time, c.time, c.best.intrinsic) for c in candidates)
             if candidate.snr >= threshold and not known:
