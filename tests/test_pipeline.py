@@ -204,6 +204,21 @@ def test_a_loud_merger_in_short_data_is_not_taken_for_confusion_noise(tmp_path):
     assert results.sources[0].snr == pytest.approx(snr, abs=5)
 
 
+@pytest.mark.parametrize("late", [170, 5000])
+def test_a_merger_after_the_data_end_gets_no_posterior_and_no_ghost(tmp_path, late):
+    arrival = all_columns(REF, EqualArmOrbit())["lisa_time"] - REF.coalescence_time
+    lisamesh.simulate(simulation(before=3 * DAY, after=arrival - late), tmp_path / "a.h5")
+    (source,) = lisamesh.run(tmp_path / "a.h5").sources
+    assert source.samples is None
+    assert "seem to end before" in source.warnings[0]
+
+
+def test_a_merger_just_before_the_data_end_is_measured(tmp_path):
+    arrival = all_columns(REF, EqualArmOrbit())["lisa_time"] - REF.coalescence_time
+    lisamesh.simulate(simulation(before=3 * DAY, after=arrival + 300), tmp_path / "a.h5")
+    assert_contains(lisamesh.run(tmp_path / "a.h5", samples=500).sources[0].samples, REF)
+
+
 def test_fixing_everything_is_an_error(data_file):
     with pytest.raises(lisamesh.InputError, match="Every parameter is fixed"):
         lisamesh.run(data_file, config={"priors": REF._asdict()})

@@ -15,6 +15,7 @@ from .inference.exploration import Progress
 from .inference.posterior import infer_posterior
 from .inference.priors import Prior
 from .likelihood.exact import ExactLikelihood
+from .physics.constants import SOLAR_MASS
 from .physics.frames import BARYCENTRIC_ANGLES, LISA_ANGLES, lisa_time
 from .physics.parameters import Source
 from .physics.waveforms import waveform_named
@@ -28,6 +29,9 @@ from .settings import Settings
 _NOISE_AGREEMENT = 1.2  # in power; errors are then right to 10%
 _FAINTEST_START = 7.0  # SNR; noise alone gives nearly as much
 _TIME_SLACK = 1500.0  # s; covers the delay between the frames, and a fit's error
+_CLEAR_OF_THE_END = 200  # total masses, as a time
+_TELLING_SNR = 50.0
+_CUT_SHORT = "The data seem to end before its merger does, so its best fit is not to be trusted."
 
 
 class Analysis:
@@ -90,13 +94,9 @@ class Analysis:
         return candidate
 
     def _measure(self, candidate: Candidate, rank: int) -> SourceResult:
-        times, fit = self.prior.parts[self.prior.time], candidate.best
-        slack = _TIME_SLACK * (self.prior.time in self.settings.priors)
-        if not times.minimum - slack <= candidate.time <= times.maximum + slack:
-            reason = (
-                "It merges outside the prior on time, which by default is the span of the data."
-            )
+        if reason := self._timing_problem(candidate):
             return without_posterior(candidate, self.orbit, reason)
+        fit = candidate.best
 
         def progress(stage: str, share: float) -> None:
             self.progress(f"SNR {candidate.snr:.0f}: {stage.lower()}", share)
@@ -116,8 +116,29 @@ class Analysis:
             result = without_posterior(candidate, self.orbit, reason)
         else:
             result = with_posterior(posterior, coordinates, rng)
+            if not self._has_time_prior and self.prior.time in result.checks["prior_edges"]:
+                result = without_posterior(candidate, self.orbit, _CUT_SHORT)
         self.search.subtract(_best(result))
         return result
+
+    @property
+    def _has_time_prior(self) -> bool:
+        return self.prior.time in self.settings.priors
+
+    def _timing_problem(self, candidate: Candidate) -> str | None:
+        times, fit = self.prior.parts[self.prior.time], candidate.best
+        if self._has_time_prior:
+            inside = times.minimum - _TIME_SLACK <= candidate.time <= times.maximum + _TIME_SLACK
+            return None if inside else "It merges outside the prior on time."
+        if candidate.time < times.minimum:
+            return "It merges before the data start."
+        # An inspiral that is cut off passes for a heavier binary that merges just before the end.
+        # Only a loud one gives itself away, by what its fit leaves behind.
+        time_left = (times.maximum - candidate.time) / ((fit.mass_1 + fit.mass_2) * SOLAR_MASS)
+        if time_left > _CLEAR_OF_THE_END:
+            return None
+        misfits = self.search.loudest_left(fit) > self.settings.search.snr_threshold
+        return _CUT_SHORT if time_left < 0 or misfits or candidate.snr < _TELLING_SNR else None
 
     def _within_prior(self, candidate: Candidate, exact: ExactLikelihood) -> Candidate:
         """The search ignores the prior, so its peaks may have to be found again inside it."""

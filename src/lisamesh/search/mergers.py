@@ -89,6 +89,7 @@ class Search:
         span = self.residual.start, self.residual.end
         triggers = self.filter(data, span, _TRIGGER_SHARE * threshold)
         candidates: list[Candidate] = []
+        unexplained: list[float] = []
         tried: list[tuple[float, Array]] = []
         while len(triggers):
             if len(tried) == _MOST_TRIGGERS:
@@ -101,6 +102,8 @@ class Search:
             starts = _loudest(triggers[_near(triggers["time"], *loudest)], self.filter, _STARTS)
             candidate = refine(data, starts, SEARCH_BOX)
             known = any(_near(candidate.time, c.time, c.best.intrinsic) for c in candidates)
+            # A heavy template can match what a bad fit left behind, even days from its merger.
+            known |= _near(np.array(unexplained), candidate.time, candidate.best.intrinsic).any()
             if candidate.snr >= threshold and not known:
                 candidates.append(candidate)
                 self.subtract(candidate.best)
@@ -108,6 +111,8 @@ class Search:
                 span = triggers["time"].min() - 2 * HOUR, triggers["time"].max() + 2 * HOUR
                 triggers = self.filter(self.whitened(*span), span, _TRIGGER_SHARE * threshold)
                 loudest = candidate.time, candidate.best.intrinsic
+                if np.any(triggers["snr"][_near(triggers["time"], *loudest)] > threshold):
+                    unexplained.append(candidate.time)
             tried.append(loudest)
             for time, intrinsic in tried:
                 triggers = triggers[~_near(triggers["time"], time, intrinsic)]
