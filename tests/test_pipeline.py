@@ -189,17 +189,22 @@ def test_a_loud_source_does_not_hide_a_quiet_one(tmp_path):
         assert_contains(source.samples, truth)
 
 
-def test_a_model_that_does_not_fit_is_marked(data_file):
-    (source,) = lisamesh.run(
-        data_file, config={"priors": {"mass_ratio": 0.1, "spin_1z": 0.9}}, samples=100
-    ).sources
+def test_a_model_that_does_not_fit_is_marked(tmp_path):
+    twin = REF._replace(mass_1=2e6, luminosity_distance=3e6, coalescence_time=1e7 + 2000)
+    lisamesh.simulate(simulation(sources=[REF._asdict(), twin._asdict()]), tmp_path / "a.h5")
+    (source,) = lisamesh.run(tmp_path / "a.h5", samples=100).sources
     assert source.checks["residual_snr"] > 9
     assert any("do not trust" in warning for warning in source.warnings)
 
 
+def test_a_prior_that_excludes_the_source_never_passes_in_silence(data_file):
+    (source,) = lisamesh.run(data_file, no_spins=True, samples=100).sources
+    assert any("do not trust" in text or "priors exclude" in text for text in source.warnings)
+
+
 def test_a_loud_merger_in_short_data_is_not_taken_for_confusion_noise(tmp_path):
     (snr,) = lisamesh.simulate(simulation(before=8000, after=2800), tmp_path / "a.h5")
-    results = lisamesh.run(tmp_path / "a.h5", samples=100, no_spins=True)
+    results = lisamesh.run(tmp_path / "a.h5", samples=100)
     assert not results.data["noise"]["confusion"]
     assert results.sources[0].snr == pytest.approx(snr, abs=5)
 

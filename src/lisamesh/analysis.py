@@ -112,7 +112,8 @@ class Analysis:
             )
         except CheckError as error:
             excluded = "The priors exclude the best fit, and nothing inside them fits. Widen them."
-            reason = excluded if start.snr < 0.9 * candidate.snr else str(error)
+            lost = candidate.snr**2 - start.snr**2 > settings.search.snr_threshold**2
+            reason = excluded if lost else str(error)
             result = without_posterior(candidate, self.orbit, reason)
         else:
             result = with_posterior(posterior, coordinates, rng)

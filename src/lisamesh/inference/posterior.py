@@ -61,7 +61,8 @@ def infer_posterior(
         if checks.at_edge:  # these samples were cut off
             guide, margin, samples = np.vstack([guide, sources]), 1.5 * margin, None
         else:
-            guide, tolerance = sources, 0.6 * tolerance
+            excess = min(checks.quadrature / (ERROR_LIMIT / 4), 10)
+            guide, tolerance = sources, tolerance / max(excess, 1.6)
     cause = "reaches its edge" if checks.at_edge else f"errs by {checks.error:.2g} in ln L"
     raise CheckError(
         f"After {_BUILDS} builds the likelihood still {cause}. "
