@@ -50,12 +50,13 @@ def minimise(
     steps: Array,
     scales: Array,
     box: Array,
-    enough: float = 0.03,
+    enough: float,
+    to_beat: float = np.inf,
 ) -> tuple[Array, Array]:
     """The point with the least sum of squares, and its residuals.
 
     `residuals` takes a batch of points. `scales` is the size of a very bold step. It stops when a
-    step gains less than `enough`.
+    step gains less than `enough`, or too little ever to bring the sum below `to_beat`.
     """
     point = np.clip(start, *box)
     residual, damping = residuals(point[None])[0], 100.0
@@ -73,7 +74,7 @@ def minimise(
         best = int(np.argmax(gains))
         if gains[best] > 0:
             point, residual, damping = trials[best], values[best], dampings[best]
-            if gains[best] < enough:
+            if gains[best] < max(enough, (residual @ residual - to_beat) / _ITERATIONS * 2):
                 break
         elif (damping := damping * 1000) > 1e12:
             break

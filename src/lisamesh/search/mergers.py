@@ -103,7 +103,7 @@ class Search:
             candidate = refine(data, starts, SEARCH_BOX)
             known = any(_near(candidate.time, c.time, c.best.intrinsic) for c in candidates)
             # A heavy template can match what a bad fit left behind, even days from its merger.
-            known |= _near(np.array(unexplained), candidate.time, candidate.best.intrinsic).any()
+            known |= any(_near(np.array(unexplained), candidate.time, candidate.best.intrinsic))
             if candidate.snr >= threshold and not known:
                 candidates.append(candidate)
                 self.subtract(candidate.best)

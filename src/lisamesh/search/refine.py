@@ -70,20 +70,29 @@ class Candidate:
         return minimise(residuals, peak, _STEPS, _SCALES, self.box, enough=1.0)[0]
 
 
-def _climb(statistic: FStatistic, start: Array, box: Array) -> tuple[Array, float]:
-    point, residual = minimise(statistic.residuals, start, _STEPS, _SCALES, box)
+def _reach(best: float) -> float:
+    return _WITHIN_REACH + 0.002 * max(best, 0)
+
+
+def _climb(
+    statistic: FStatistic, start: Array, box: Array, enough: float = 0.03, rival: float = -np.inf
+) -> tuple[Array, float]:
+    """A peak and its F. The climb is given up if it will not come within reach of a rival F."""
+    to_beat = 2 * (float(statistic.value(np.zeros(1))) - rival + _reach(rival))
+    point, residual = minimise(statistic.residuals, start, _STEPS, _SCALES, box, enough, to_beat)
     return point, float(statistic.value(residual))
 
 
 def _climb_far(
-    model: SignalModel, spectrum: Spectrum, point: Array, box: Array
+    model: SignalModel, spectrum: Spectrum, point: Array, box: Array, rival: float
 ) -> tuple[Array, float]:
     """The statistic holds only near its centre, so it is moved until the climb gains little."""
     for _ in range(4):
         statistic = FStatistic(model, spectrum, point)
-        before = statistic.value(statistic.residuals(point[None])[0])
-        point, value = _climb(statistic, point, box)
-        if value - before < 10:
+        before = float(statistic.value(statistic.residuals(point[None])[0]))
+        # The sky is not yet right, which costs a loud source more than polishing could gain.
+        point, value = _climb(statistic, point, box, 0.03 + 5e-5 * before, rival)
+        if value - before < max(10 + 2e-3 * value, rival - _reach(rival) - value):
             break
     return point, value
 
@@ -149,8 +158,11 @@ def refine(data: WhitenedData, starts: Array, intrinsic_box: Array) -> Candidate
         return data.along_track(from_smooth(point[:4]), point[4], lowest)
 
     def climb_all(spectrum: Spectrum, points: list[Array], box: Array) -> list[tuple[Array, float]]:
-        peaks = [_climb_far(data.model, spectrum, point, box) for point in points]
-        return _distinct(peaks, _WITHIN_REACH + 0.002 * max(value for _, value in peaks))
+        peaks, best = [], -np.inf
+        for point in points:
+            peaks.append(_climb_far(data.model, spectrum, point, box, best))
+            best = max(best, peaks[-1][1])
+        return _distinct(peaks, _reach(best))
 
     def last_cycles(spectrum: Spectrum, point: Array, cycles: float) -> Spectrum:
         return spectrum.above(first_frequency(np.exp(point[0]), cycles))
@@ -163,7 +175,7 @@ def refine(data: WhitenedData, starts: Array, intrinsic_box: Array) -> Candidate
             point
             for point, _ in climb_all(last_cycles(late, points[0], cycles), annealed, fixed_sky)
         ]
-    peaks = climb_all(late, points + annealed, fixed_sky)
+    peaks = climb_all(late, annealed + points, fixed_sky)
     best = peaks[0][0]
     spectrum, cycles = track(best), CYCLES
     band = last_cycles(spectrum, best, cycles)
