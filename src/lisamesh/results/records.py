@@ -40,7 +40,7 @@ class SourceResult:
         `name` is "meshfree", "sparse" or "exact". The first also runs with `device="gpu"`.
         """
         if name.lower() == "meshfree" and not self.checks.get("meshfree_passed", True):
-            name = "sparse"  # slower, but right
+            name, device = "sparse", "cpu"  # slower, but right
         return self.recipe.likelihood(name, device)
 
 
