@@ -42,7 +42,7 @@ def report_gpu(source):
     difference = np.abs(on_gpu(samples) - source.likelihood()(samples)).max()
     print(f"GPU against CPU on {len(samples)} samples: {difference:.2g} in ln L at most")
     report("GPU", on_gpu, samples, (1, 1_000, 100_000, 4_000_000), time.perf_counter)
-    batch = Source(*(samples[name] for name in Source._fields)).batch
+    batch = Source.of(samples).batch
     resident = cuda.to_device(np.resize(batch, (4_000_000, batch.shape[1])))
     cost = microseconds(
         lambda: (on_gpu.launch(resident), cuda.synchronize()), len(resident), time.perf_counter

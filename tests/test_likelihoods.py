@@ -24,7 +24,7 @@ def source(finished_run):
 
 @pytest.fixture(scope="module")
 def cloud(source):
-    return Source(*(source.samples[name] for name in Source._fields)).batch
+    return Source.of(source.samples).batch
 
 
 def largest_error(exact, cloud):

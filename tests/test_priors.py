@@ -133,7 +133,7 @@ def test_the_log_prior_column_is_the_default_density():
 def test_charts_invert_and_know_their_jacobians(finished_run, priors):
     source, coordinates = finished_run[1].sources[0], coordinates_of(priors)
     target, rng = MergerTarget(coordinates, source.likelihood()), np.random.default_rng(0)
-    cloud = Source(*(source.samples[name] for name in Source._fields)).batch
+    cloud = Source.of(source.samples).batch
     points = target.mirror(coordinates.from_sources(cloud[abs(cloud[:, 0] / 1e6 - 1) < 0.01]), rng)
     if "mass_1" in priors:  # keep the chirp mass inside the interpolant's region
         points[:, 0] = rng.normal(np.log(REF.mass_2 / REF.mass_1), 1e-5, len(points))

@@ -119,7 +119,7 @@ class Analysis:
             result = with_posterior(posterior, coordinates, rng)
             if not self._has_time_prior and self.prior.time in result.checks["prior_edges"]:
                 result = without_posterior(candidate, self.orbit, _CUT_SHORT)
-        self.search.subtract(_best(result))
+        self.search.subtract(Source.of(result.best_fit))
         return result
 
     @property
@@ -150,13 +150,9 @@ class Analysis:
         return refine(data, candidate.peaks[:, :5], box)
 
     def _test_residual(self, source: SourceResult) -> None:
-        source.checks["residual_snr"] = left = self.search.loudest_left(_best(source))
+        source.checks["residual_snr"] = left = self.search.loudest_left(Source.of(source.best_fit))
         if left > self.settings.search.snr_threshold:
             source.warnings.append(
                 f"The fit leaves a signal of SNR {left:.0f}: the waveform or the prior does not "
                 "describe the data, so do not trust this source's parameters."
             )
-
-
-def _best(source: SourceResult) -> Source:
-    return Source(*(source.best_fit[name] for name in Source._fields))

@@ -14,6 +14,7 @@ from .data.simulation import simulate_record
 from .errors import InputError
 from .examples import example_settings
 from .likelihood.exact import ExactLikelihood
+from .physics.parameters import Source
 from .physics.waveforms import waveform_named
 from .progress import progress_bars
 from .results.records import Results
@@ -103,15 +104,17 @@ def simulate(settings: Config, output: str | Path, *, overwrite: bool = False) -
         raise InputError(f"{path} already exists. Choose another name, or pass --overwrite.")
     with managed_threads():
         record, signal, sources = simulate_record(chosen)
-        known = {"noise": {"confusion": record.noise.confusion, "check": False}}
-        snrs = []
-        for source in sources:
-            weighting = choose_weighting(record, Settings.load(known))
-            exact = ExactLikelihood.around(
-                record, weighting, waveform_named(chosen.waveform), source
-            )
-            snrs.append(float(np.sqrt(exact.overlaps(source)[1])))
+        snrs = _optimal_snrs(record, sources, chosen.waveform) if sources else []
         write_sangria(path, record, signal, sources)
+    return snrs
+
+
+def _optimal_snrs(record: TdiRecord, sources: list[Source], waveform: str) -> list[float]:
+    known = {"noise": {"confusion": record.noise.confusion, "check": False}}
+    weighting, snrs = choose_weighting(record, Settings.load(known)), []
+    for source in sources:
+        exact = ExactLikelihood.around(record, weighting, waveform_named(waveform), source)
+        snrs.append(float(np.sqrt(exact.overlaps(source)[1])))
     return snrs
 
 

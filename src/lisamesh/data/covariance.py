@@ -16,7 +16,7 @@ from scipy import fft, linalg
 
 from ..arrays import Array
 from ..errors import InputError
-from ..physics.detector import Detector
+from ..physics.detector import CHANNELS, Detector
 from ..physics.noise import Noise
 
 MOST_MISSING_SAMPLES = 4096
@@ -34,7 +34,7 @@ class Weighting:
     detector: Detector
     low: float
     high: float
-    channels: str = "AET"
+    channels: str = CHANNELS
 
     def spectra(self, frequencies: Array) -> Array:
         """The noise spectra as the likelihood takes them, shape (3, frequencies)."""
@@ -53,7 +53,7 @@ class Weighting:
     @property
     def used(self) -> Array:
         """1 for each channel in use and 0 for the others, shape (3, 1)."""
-        return np.array([[float(name in self.channels)] for name in "AET"])
+        return np.array([[float(name in self.channels)] for name in CHANNELS])
 
     def filter_length(self, step: float) -> int:
         return int(FILTER_CYCLES / self.low / step)

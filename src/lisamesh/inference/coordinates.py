@@ -111,7 +111,7 @@ class Coordinates:
             log_prior -= np.log(np.sin(columns["iota"]))
         if self.are_free(DISTANCE):
             log_prior += np.log(columns["luminosity_distance"])
-        sources = Source(*(columns[name] for name in Source._fields)).batch
+        sources = Source.of(columns).batch
         return sources, np.where(np.isfinite(log_prior), log_prior, -np.inf)
 
     def into_prior(self, sources: Array, rng: np.random.Generator) -> Array:

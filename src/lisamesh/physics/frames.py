@@ -96,7 +96,7 @@ def source_from_columns(columns: Mapping[str, Any], orbit: EqualArmOrbit) -> Sou
         if in_lisa:
             angles = to_barycentre(angles, known["coalescence_time"], orbit)
             known.update(zip(BARYCENTRIC_ANGLES, angles, strict=True))
-        return Source(*(known[name] for name in Source._fields))
+        return Source.of(known)
     except KeyError as missing:
         raise InputError(
             f"A source's {missing.args[0]} is missing. Give it, with sky and psi in one frame."

@@ -31,6 +31,11 @@ class Source(NamedTuple):
     ecliptic_latitude: Any
     coalescence_time: Any  # s
 
+    @classmethod
+    def of(cls, columns: Any) -> "Source":
+        """From a dictionary or a structured array that has at least these fields."""
+        return cls(*(columns[name] for name in cls._fields))
+
     @property
     def intrinsic(self) -> Array:
         """Masses and spins, shape (..., 4)."""

@@ -29,7 +29,7 @@ def with_posterior(
     # Shuffled, so that any first rows are a fair sample.
     population = samples.population.take(rng.permutation(len(samples.population.points)))
     sampled, prior = coordinates.columns(population.points), coordinates.prior
-    columns = all_columns(Source(*(sampled[name] for name in Source._fields)), coordinates.orbit)
+    columns = all_columns(Source.of(sampled), coordinates.orbit)
     columns |= sampled
     columns["log_prior"] = prior.log_column_density(columns)
     columns["log_likelihood"] = population.log_likelihood

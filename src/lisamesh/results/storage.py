@@ -16,7 +16,7 @@ from ..data.record import TdiRecord
 from ..errors import InputError
 from ..files import staging
 from ..likelihood.recipe import Recipe
-from ..physics.detector import Detector
+from ..physics.detector import CHANNELS, Detector
 from ..physics.noise import Noise
 from ..physics.orbits import EqualArmOrbit
 from ..physics.parameters import Source
@@ -101,7 +101,7 @@ def _read_source(folder: Path, entry: dict[str, Any]) -> SourceResult:
 def _write_posterior(path: Path, source: SourceResult) -> None:
 
     weighting, waveform = source.recipe.weighting, waveform_named(source.recipe.waveform)
-    best = Source(*(source.best_fit[name] for name in Source._fields))
+    best = Source.of(source.best_fit)
     frequencies = np.geomspace(weighting.low, weighting.high, 2000)
     with h5py.File(path, "w") as file:
         file.attrs["format_version"] = FORMAT_VERSION
@@ -112,7 +112,7 @@ def _write_posterior(path: Path, source: SourceResult) -> None:
             source.log_evidence_error,
         )
         file["reference_frequency"] = waveform.reference_frequency(best.intrinsic)
-        spectra = dict(zip("AET", weighting.spectra(frequencies), strict=True))
+        spectra = dict(zip(CHANNELS, weighting.spectra(frequencies), strict=True))
         file["noise_spectrum"] = structured({"frequency": frequencies} | spectra)
 
 
