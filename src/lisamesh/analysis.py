@@ -21,9 +21,9 @@ from .physics.parameters import Source
 from .physics.waveforms import waveform_named
 from .results.assembly import with_posterior, without_posterior
 from .results.records import Results, SourceResult
-from .search.mergers import Search
-from .search.refine import Candidate, refine
-from .search.whitened import WhitenedData
+from .detection.mergers import Search
+from .detection.refine import Candidate, refine
+from .detection.whitened import WhitenedData
 from .settings import Settings
 
 _NOISE_AGREEMENT = 1.2  # in power; errors are then right to 10%

@@ -15,7 +15,7 @@ from ..meshfree.quadrature import overall
 from ..physics.parameters import Source
 from ..sampling.sampler import WALKERS, cool, explore
 from ..sampling.target import Population
-from ..search.refine import Candidate
+from ..detection.refine import Candidate
 from .coordinates import AMPLITUDES, Coordinates
 from .start import starting_points
 from .target import MergerTarget

@@ -9,7 +9,7 @@ from ..errors import CheckError
 from ..likelihood.exact import ExactLikelihood
 from ..likelihood.meshfree import MeshfreeLikelihood
 from ..sampling.sampler import WALKERS, Samples, sample
-from ..search.refine import Candidate
+from ..detection.refine import Candidate
 from .checks import ERROR_LIMIT, Checks, check
 from .coordinates import Coordinates
 from .exploration import TOLERANCE, Progress, Walkers, locate

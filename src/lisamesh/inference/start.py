@@ -7,7 +7,7 @@ from ..errors import InputError
 from ..physics.frames import all_columns
 from ..physics.parameters import Source, to_smooth
 from ..sampling.diagnostics import resample
-from ..search.refine import Candidate
+from ..detection.refine import Candidate
 from .coordinates import Coordinates
 
 _SEEDS = 256

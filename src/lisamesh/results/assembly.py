@@ -10,7 +10,7 @@ from ..likelihood.recipe import Recipe
 from ..physics.frames import COLUMNS, all_columns
 from ..physics.orbits import EqualArmOrbit
 from ..physics.parameters import Source
-from ..search.refine import Candidate
+from ..detection.refine import Candidate
 from .records import SourceResult
 from .summary import sky_modes
 
