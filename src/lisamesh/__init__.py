@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from .errors import CheckError, InputError, LisameshError
 
 if TYPE_CHECKING:
-    from .pipeline import infer, run, simulate
+    from .pipeline import infer, run, search, simulate
     from .results.records import Results, SourceResult
     from .results.storage import load_results
 
@@ -19,12 +19,13 @@ __all__ = [
     "infer",
     "load_results",
     "run",
+    "search",
     "simulate",
 ]
 
 # Loaded on first use, so that `lisamesh --help` need not wait for numba and LAL.
 _HOMES = {
-    **dict.fromkeys(("run", "infer", "simulate"), ".pipeline"),
+    **dict.fromkeys(("run", "search", "infer", "simulate"), ".pipeline"),
     **dict.fromkeys(("Results", "SourceResult"), ".results.records"),
     "load_results": ".results.storage",
 }

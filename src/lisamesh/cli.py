@@ -15,20 +15,25 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"lisamesh: {message}. See `{self.prog} --help`.\n")
 
 
-def _add_analysis_options(command: argparse.ArgumentParser) -> None:
+def _add_search_options(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add("data", nargs="?", metavar="FILE", help="TDI data in the Sangria HDF5 layout")
     add("-o", "--output", required=True, metavar="OUT", help="folder for the results")
     add("--example", metavar="NAME", help="binary1 or binary2, in place of FILE")
     add("--zero-noise", action="store_true", help="leave the noise out of the example")
     add("--config", metavar="TOML", help="settings and priors; the options here win over it")
-    add("--seed", type=int, help="the same seed gives the same samples (default 0)")
-    add("--samples", type=int, metavar="N", help="effective samples to reach (default 10000)")
-    add("--no-spins", action="store_true", help="fix both spins to zero")
+    add("--seed", type=int, help="the same seed gives the same results (default 0)")
     add("--waveform", metavar="NAME", help="IMRPhenomD (default)")
-    add("--likelihood", metavar="NAME", help="meshfree (default), sparse or exact")
     add("--no-report", dest="report", action="store_false", help="draw no plots")
     add("--overwrite", action="store_true", help="replace the results that are in OUT")
+
+
+def _add_analysis_options(command: argparse.ArgumentParser) -> None:
+    _add_search_options(command)
+    add = command.add_argument
+    add("--samples", type=int, metavar="N", help="effective samples to reach (default 10000)")
+    add("--no-spins", action="store_true", help="fix both spins to zero")
+    add("--likelihood", metavar="NAME", help="meshfree (default), sparse or exact")
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -39,6 +44,7 @@ def build_parser() -> argparse.ArgumentParser:
         return commands.add_parser(name, help=purpose, description=purpose.capitalize() + ".")
 
     _add_analysis_options(command("run", "find the mergers in a file and give each a posterior"))
+    _add_search_options(command("search", "find the mergers in a file, with no posteriors"))
     infer = command("infer", "give posteriors from starting parameters, with no search")
     _add_analysis_options(infer)
     infer.add_argument("--start", metavar="TOML", help="[[sources]], each with masses and a time")
@@ -63,7 +69,8 @@ def _execute(command: str, options: dict) -> int:
     for part in summary(results):
         Console().print(part)
     print(f"\nWrote {options['output']}")
-    return _NO_POSTERIOR if any(source.samples is None for source in results.sources) else 0
+    lacking = command != "search" and any(source.samples is None for source in results.sources)
+    return _NO_POSTERIOR if lacking else 0
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

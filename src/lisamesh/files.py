@@ -7,6 +7,13 @@ from pathlib import Path
 
 from .errors import InputError
 
+_SCRATCH = ".lisamesh-"
+
+
+def is_scratch(path: Path) -> bool:
+    """Whether `staging` made this folder, and was killed before it could remove it."""
+    return path.name.startswith(_SCRATCH)
+
 
 @contextmanager
 def staging(folder: Path, index: str, stale: Sequence[str] = ()) -> Iterator[Path]:
@@ -17,7 +24,7 @@ def staging(folder: Path, index: str, stale: Sequence[str] = ()) -> Iterator[Pat
     """
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".lisamesh-", dir=folder) as scratch:
+        with tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=folder) as scratch:
             new, old = Path(scratch, "new"), Path(scratch, "old")
             new.mkdir()
             yield new

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .analysis import Analysis
-from .data.conditioning import choose_weighting
+from .data.conditioning import model_weighting
+from .data.noise_table import read_table
 from .data.record import TdiRecord
 from .data.sangria import read_sangria, write_sangria
 from .data.simulation import simulate_record
@@ -17,12 +18,14 @@ from .likelihood.exact import ExactLikelihood
 from .physics.parameters import Source
 from .physics.waveforms import waveform_named
 from .progress import progress_bars
+from .results.checkpoint import Checkpoint
 from .results.records import Results
 from .results.storage import require_writable, save_results
 from .settings import PriorSetting, Settings, SimulationSettings, StartingPoints
 from .threads import managed_threads
 
 Config = str | Path | Mapping[str, Any]
+Starts = Sequence[Mapping[str, float]]
 
 
 def run(
@@ -40,7 +43,7 @@ def run(
     overwrite: bool = False,
     report: bool = True,
     progress: bool = False,
-    start: Config | Sequence[Mapping[str, float]] | None = None,
+    start: Config | Starts | None = None,
 ) -> Results:
     """Find the mergers in a file, or in a built-in example, and give each a checked posterior.
 
@@ -48,36 +51,81 @@ def run(
     written to the folder `output`, if one is given, with plots unless `report` is false.
     With `start`, this is `infer`.
     """
-    if (data is None) == (example is None):
-        raise InputError("Give either a data file or --example binary1, but not both.")
-    if zero_noise and example is None:
-        raise InputError("--zero-noise applies only to --example. Leave it out.")
     options = {"seed": seed, "samples": samples, "waveform": waveform, "likelihood": likelihood}
     settings = _settings(config, options, no_spins)
     starts = None if start is None else _starting_points(start)
-    if output is not None:
-        require_writable(Path(output), overwrite)
-    with managed_threads(), progress_bars(progress) as show:
-        if data is None:
-            record = _example(str(example), zero_noise, settings)
-        else:
-            record = read_sangria(data, settings.detector)
-        results = Analysis(record, settings, show).run(starts)
-        results.data |= (
-            {"file": str(data)} if data else {"example": example, "zero_noise": zero_noise}
-        )
-        if output is not None:
-            show("Writing", 0.0)
-            require_writable(Path(output), overwrite)  # another run may have finished meanwhile
-            save_results(results, Path(output), report)
-    return results
+    job = _Job(data, example, zero_noise, output, overwrite, report, progress)
+    return job.carry_out(settings, starts, posteriors=True)
+
+
+def search(
+    data: str | Path | None = None,
+    output: str | Path | None = None,
+    *,
+    example: str | None = None,
+    zero_noise: bool = False,
+    config: Config | None = None,
+    seed: int | None = None,
+    waveform: str | None = None,
+    overwrite: bool = False,
+    report: bool = True,
+    progress: bool = False,
+) -> Results:
+    """As `run`, without the posteriors: every merger, with its best fit and its significance."""
+    settings = _settings(config, {"seed": seed, "waveform": waveform}, False)
+    job = _Job(data, example, zero_noise, output, overwrite, report, progress)
+    return job.carry_out(settings, None, posteriors=False)
+
+
+class _Job(NamedTuple):
+    data: str | Path | None
+    example: str | None
+    zero_noise: bool
+    output: str | Path | None
+    overwrite: bool
+    report: bool
+    progress: bool
+
+    def _record(self, settings: Settings) -> tuple[TdiRecord, dict[str, Any]]:
+        if self.data is None:
+            record = _example(str(self.example), self.zero_noise, settings)
+            return record, {"example": self.example, "zero_noise": self.zero_noise}
+        return read_sangria(self.data, settings.detector), {"file": str(self.data)}
+
+    def carry_out(self, settings: Settings, starts: Starts | None, posteriors: bool) -> Results:
+        if (self.data is None) == (self.example is None):
+            raise InputError("Give either a data file or --example binary1, but not both.")
+        if self.zero_noise and self.example is None:
+            raise InputError("--zero-noise applies only to --example. Leave it out.")
+        folder = None if self.output is None else Path(self.output)
+        if folder:
+            require_writable(folder, self.overwrite)
+        with managed_threads(), progress_bars(self.progress) as show:
+            record, origin = self._record(settings)
+            analysis = Analysis(record, settings, show)
+            table = settings.noise.table and read_table(settings.noise.table).tolist()
+            choices = settings, starts, posteriors, table
+            checkpoint = folder and Checkpoint(folder, record, choices, self.overwrite)
+            if not (findings := checkpoint.findings() if checkpoint else None):
+                findings = analysis.search(starts)
+                if checkpoint and posteriors and findings.peaks:
+                    checkpoint.begin(findings)
+            results = analysis.measure(findings, checkpoint) if posteriors else findings.results
+            results.data |= origin
+            if folder and checkpoint:
+                show("Writing", 0.0)
+                picture = analysis.spectrogram() if self.report and starts is None else None
+                require_writable(folder, self.overwrite)  # another run may have finished meanwhile
+                save_results(results, folder, self.report, picture)
+                checkpoint.remove()
+        return results
 
 
 def infer(
     data: str | Path | None = None,
     output: str | Path | None = None,
     *,
-    start: Config | Sequence[Mapping[str, float]] | None = None,
+    start: Config | Starts | None = None,
     **options: Any,
 ) -> Results:
     """As `run`, without the search: fit only the sources in `start`.
@@ -110,8 +158,7 @@ def simulate(settings: Config, output: str | Path, *, overwrite: bool = False) -
 
 
 def _optimal_snrs(record: TdiRecord, sources: list[Source], waveform: str) -> list[float]:
-    known = {"noise": {"confusion": record.noise.confusion, "check": False}}
-    weighting, snrs = choose_weighting(record, Settings.load(known)), []
+    weighting, snrs = model_weighting(record, Settings()), []
     for source in sources:
         exact = ExactLikelihood.around(record, weighting, waveform_named(waveform), source)
         snrs.append(float(np.sqrt(exact.overlaps(source)[1])))
@@ -128,7 +175,7 @@ def _settings(config: Config | None, options: dict[str, Any], no_spins: bool) ->
     return Settings.load(dict(settings) | changes)
 
 
-def _starting_points(start: Config | Sequence[Mapping[str, float]]) -> list[dict[str, float]]:
+def _starting_points(start: Config | Starts) -> list[dict[str, float]]:
     given = start if isinstance(start, str | Path | Mapping) else {"sources": start}
     if not (sources := StartingPoints.load(given).sources):
         raise InputError("The starting parameters name no source. Add a [[sources]] table.")
@@ -137,5 +184,6 @@ def _starting_points(start: Config | Sequence[Mapping[str, float]]) -> list[dict
 
 def _example(name: str, zero_noise: bool, settings: Settings) -> TdiRecord:
     shared = {key: getattr(settings, key) for key in ("seed", "noise", "detector", "waveform")}
+    shared["noise"] = settings.noise.model_copy(update={"table": None})
     chosen = SimulationSettings.load(example_settings(name) | shared | {"zero_noise": zero_noise})
     return simulate_record(chosen).record

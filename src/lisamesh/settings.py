@@ -123,7 +123,21 @@ class NoiseSettings(_Table):
     optical: Annotated[Number, Field(ge=1e-14, le=1e-8)] | None = None
     confusion: bool | None = None
     confusion_years: Annotated[Number, Field(ge=0.25, le=10)] | None = None
+    table: Annotated[
+        str | None, BeforeValidator(lambda p: str(p) if isinstance(p, Path) else p)
+    ] = None
     check: bool = True
+
+    @property
+    def is_measured(self) -> bool:
+        """Whether nothing describes the noise, so that it must come from the data."""
+        return not self.model_dump(exclude_none=True, exclude={"check"})
+
+    @model_validator(mode="after")
+    def _one_description(self) -> Self:
+        if self.table and len(self.model_dump(exclude_none=True, exclude={"check"})) > 1:
+            raise ValueError("a table takes the place of the model and its levels. Keep one")
+        return self
 
 
 class DetectorSettings(_Table):
@@ -141,9 +155,10 @@ class BandSettings(_Table):
 
 
 class SearchSettings(_Table):
-    minimum_mass: Annotated[Number, Field(ge=1e4, le=1e9)] = 1e5
-    maximum_mass: Annotated[Number, Field(ge=1e4, le=1e9)] = 1e8
-    snr_threshold: Annotated[Number, Field(ge=8)] = 9.0
+    minimum_mass: Annotated[Number, Field(ge=2e4, le=1e9)] = 1e5
+    maximum_mass: Annotated[Number, Field(ge=2e4, le=1e9)] = 1e8
+    false_alarm_rate: Annotated[Number, Field(gt=0, le=1)] = 0.01  # per year
+    days_after_end: Annotated[Number, Field(ge=0, le=365)] = 30.0
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
@@ -187,6 +202,8 @@ class SimulationSettings(_Sources):
 
     @model_validator(mode="after")
     def _within_limits(self) -> Self:
+        if self.noise.table:
+            raise ValueError("noise is simulated from a model, not from noise.table. Remove it")
         if self.duration < DAY / 24:
             raise ValueError(
                 f"duration = {self.duration:g} is in seconds, and must be 3600 or more"

@@ -17,7 +17,7 @@ def thread_count() -> int:
 
 
 @contextmanager
-def managed_threads() -> Iterator[None]:
+def managed_threads(most: int = _MOST_THREADS) -> Iterator[None]:
     """Threads for FFTs, whose results do not depend on them, but not for BLAS, whose do."""
-    with threadpool_limits(1), scipy.fft.set_workers(thread_count()):
+    with threadpool_limits(1), scipy.fft.set_workers(min(thread_count(), most)):
         yield

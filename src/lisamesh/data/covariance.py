@@ -10,6 +10,7 @@ Missing samples are then marginalised, which is the same as inpainting them.
 """
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from scipy import fft, linalg
@@ -18,6 +19,7 @@ from ..arrays import Array
 from ..errors import InputError
 from ..physics.detector import CHANNELS, Detector
 from ..physics.noise import Noise
+from .correction import Correction
 
 MOST_MISSING_SAMPLES = 4096
 FILTER_CYCLES = 12  # of the band's lowest frequency; the filter has died away by then
@@ -28,17 +30,22 @@ _T_LEAKAGE = 1e-2  # amplitude of A's noise allowed for in T, which is never per
 
 @dataclass(frozen=True)
 class Weighting:
-    """The noise model and the band [Hz], which together give each frequency its weight."""
+    """The noise and the band [Hz], which together give each frequency its weight.
+
+    Spectra and weights are smooth. Lines enter only N⁻¹, where they leave the mean weight as it is.
+    """
 
     noise: Noise
     detector: Detector
     low: float
     high: float
     channels: str = CHANNELS
+    correction: Correction = Correction()
 
     def spectra(self, frequencies: Array) -> Array:
         """The noise spectra as the likelihood takes them, shape (3, frequencies)."""
         spectra = self.noise.spectra(frequencies, self.detector, _NULL_FLOOR)
+        spectra *= self.correction(frequencies)
         spectra[2] += _T_LEAKAGE**2 * spectra[0]
         return spectra
 
@@ -50,22 +57,30 @@ class Weighting:
         held = np.minimum((frequencies**8 + (self.low / 4) ** 8) ** 0.125, 1.1 * self.high)
         return window / self.spectra(held)
 
+    def is_clear_of_nulls(self, frequencies: Array) -> Array:
+        bare, floored = (
+            self.noise.spectra(frequencies, self.detector, x) for x in (0, _NULL_FLOOR)
+        )
+        return bare[0] > 0.9 * floored[0]
+
     @property
     def used(self) -> Array:
         """1 for each channel in use and 0 for the others, shape (3, 1)."""
         return np.array([[float(name in self.channels)] for name in CHANNELS])
 
     def filter_length(self, step: float) -> int:
-        return int(FILTER_CYCLES / self.low / step)
+        return int(max(FILTER_CYCLES / self.low, self.correction.lines.memory) / step)
 
 
+@lru_cache(maxsize=2)
 def whitening_filter(weighting: Weighting, step: float, length: int) -> Array:
     """Minimum-phase taps with |transform|² = 2 step w(f), from the cepstrum; shape (3, length)."""
     period = 2 * fft.next_fast_len(3 * length, real=True)
-    cepstrum = fft.irfft(np.log(2 * step * weighting(fft.rfftfreq(period, step))))
+    f = fft.rfftfreq(period, step)
+    cepstrum = fft.irfft(np.log(2 * step * weighting(f) / weighting.correction.lines(f)))
     cepstrum[:, 0] /= 2
     cepstrum[:, period // 2 :] = 0
-    return fft.irfft(np.exp(fft.rfft(cepstrum)))[:, :length]
+    return fft.irfft(np.exp(fft.rfft(cepstrum)))[:, :length].copy()
 
 
 class InverseCovariance:

@@ -16,4 +16,5 @@ def configured_detector(detector: Detector, settings: DetectorSettings) -> Detec
 def configured_noise(noise: Noise, settings: NoiseSettings) -> Noise:
     if settings.model:
         noise = Noise(*NOISE_MODELS[settings.model], noise.confusion, noise.confusion_years)
-    return replace(noise, **settings.model_dump(exclude_none=True, exclude={"model", "check"}))
+    others = {"model", "table", "check"}
+    return replace(noise, **settings.model_dump(exclude_none=True, exclude=others))

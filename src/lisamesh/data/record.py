@@ -20,6 +20,7 @@ class TdiRecord:
     detector: Detector = field(default_factory=Detector)
     noise: Noise = field(default_factory=Noise)
     pass_band: float = np.inf  # Hz; the data were low-pass filtered above it
+    assumptions: tuple[str, ...] = ()  # sentences on what the file did not say
 
     @property
     def size(self) -> int:

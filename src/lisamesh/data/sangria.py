@@ -1,6 +1,7 @@
 """The HDF5 layout of the Sangria data challenge."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from ..physics.noise import NOISE_MODELS, Noise
 from ..physics.orbits import EqualArmOrbit
 from ..physics.parameters import Source
 from ..settings import MOST_SAMPLES_IN_TIME, DetectorSettings
+from .conditioning import generation_from_spectrum
 from .instrument import configured_detector
 from .record import TdiRecord
 
@@ -49,13 +51,33 @@ def read_sangria(path: str | Path, detector: DetectorSettings | None = None) -> 
     if np.isinf(xyz).any():
         time = start + step * np.argmax(np.isinf(xyz).any(axis=0))
         raise InputError(f"{path} has an infinite value at t = {time:.10g} s. Mark it as NaN.")
+    settings = detector or DetectorSettings()
     try:
-        instrument = _detector(config, detector or DetectorSettings(), path)
-        return TdiRecord(XYZ_TO_AET @ xyz, start, step, instrument, *_noise(config))
+        generation = settings.tdi_generation or int(float(config.get("TDI_GENERATION", 0)))
+        instrument = _detector(config, settings, generation or 1, path)
+        record = TdiRecord(XYZ_TO_AET @ xyz, start, step, instrument, *_noise(config))
     except InputError:
         raise
     except (TypeError, ValueError) as error:
         raise InputError(f"{path} has a bad entry in obs/config: {error}. Correct it.") from error
+    if not config:
+        record = replace(record, pass_band=_SANGRIA_PASS_BAND)
+    phases = {"initial_position", "initial_rotation"}
+    if not phases <= {*config, *settings.model_dump(exclude_none=True)}:
+        assumption = "The file does not give its orbits in full, so Sangria's were assumed."
+        record = replace(record, assumptions=(assumption,))
+    return record if generation else _with_measured_generation(record, path)
+
+
+def _with_measured_generation(record: TdiRecord, path: str | Path) -> TdiRecord:
+    if not np.nan_to_num(record.channels).any() or not (found := generation_from_spectrum(record)):
+        raise InputError(
+            f"{path} does not give its TDI generation, and its spectrum does not show it. "
+            "Set detector.tdi_generation to 1 or 2."
+        )
+    assumption = f"The file does not give its TDI generation. Its spectrum is that of TDI {found}."
+    detector = replace(record.detector, tdi_generation=found)
+    return replace(record, detector=detector, assumptions=(*record.assumptions, assumption))
 
 
 def _plain(value: Any) -> Any:
@@ -94,18 +116,17 @@ def _time_axis(times: Array, path: str | Path) -> tuple[float, float]:
     return float(times[0]), float(step)
 
 
-def _detector(config: dict[str, Any], settings: DetectorSettings, path: str | Path) -> Detector:
+def _detector(
+    config: dict[str, Any], settings: DetectorSettings, generation: int, path: str | Path
+) -> Detector:
     orbit_type = str(config.get("orbit_type", "equal_armlength"))
     if orbit_type.lower() != "equal_armlength":
         raise InputError(
             f"{path} has {orbit_type} orbits, and only equal arms are modelled, so its posteriors "
             "would be wrong. Use data with orbit_type equal_armlength."
         )
-    generation = settings.tdi_generation or int(float(config.get("TDI_GENERATION", 0)))
     if generation not in (1, 2):
-        raise InputError(
-            f"{path} does not give its TDI generation. Set detector.tdi_generation to 1 or 2."
-        )
+        raise InputError(f"{path} has TDI generation {generation}. Set detector.tdi_generation.")
     stated = {
         "arm_length": config.get("nominal_arm_length"),
         "initial_position": config.get("initial_position"),

@@ -5,12 +5,15 @@ from dataclasses import replace
 import numpy as np
 from scipy import fft
 
+from ..arrays import Array
 from ..physics.constants import SOLAR_MASS
 from ..physics.parameters import Source, chirp_mass
-from ..physics.signal import ringdown_time
+from ..physics.signal import last_frequency_seen, ringdown_time
 from ..physics.waveforms import Waveform, time_to_merger
 from .covariance import Weighting
 from .record import TdiRecord
+
+_STEPS_TO_A_LATE_MERGER = 4000  # at least, so that trimming the end costs under 2% of its SNR
 
 
 def decimated(record: TdiRecord, factor: int) -> TdiRecord:
@@ -24,6 +27,11 @@ def decimated(record: TdiRecord, factor: int) -> TdiRecord:
     return replace(record, channels=channels, start=start, step=step, pass_band=0.4 / step)
 
 
+def time_in_band(intrinsic: Array, weighting: Weighting) -> float:
+    """Seconds before its merger from which a source has any weight."""
+    return float(time_to_merger(0.75 * weighting.low, chirp_mass(*intrinsic[:2])))
+
+
 def stretch_of(
     record: TdiRecord, weighting: Weighting, waveform: Waveform, source: Source
 ) -> tuple[TdiRecord, Weighting]:
@@ -32,18 +40,20 @@ def stretch_of(
         weighting.filter_length(record.step) * record.step,
         ringdown_time(source.intrinsic),
     )
-    in_band = time_to_merger(0.75 * weighting.low, chirp_mass(source.mass_1, source.mass_2))
+    in_band = time_in_band(source.intrinsic, weighting)
     time = np.clip(source.coalescence_time, record.start, record.end)
     stretch = record.between(time - in_band - settling, time + ringdown + settling)
 
     last = waveform.last_frequency / ((source.mass_1 + source.mass_2) * SOLAR_MASS)
-    high = min(max(last, 10 * weighting.low), weighting.high)
-    factor = int(0.4 / high / record.step)
+    late = source.coalescence_time - record.end
+    centre, width = last_frequency_seen(late, chirp_mass(source.mass_1, source.mass_2))
+    high = max(min(last, centre + 5 * width), 10 * weighting.low)
     # Decimation widens gaps and trims ends, which is harmless only far from the merger.
-    if (
-        factor < 2
-        or len(stretch.missing)
-        or min(time - stretch.start, stretch.end - time) < ringdown
-    ):
+    if late > 0:
+        high = max(high, 0.4 * _STEPS_TO_A_LATE_MERGER / late)
+    elif min(time - stretch.start, stretch.end - time) < ringdown:
+        return stretch, weighting
+    factor = int(0.4 / high / record.step)
+    if factor < 2 or high > weighting.high or len(stretch.missing):
         return stretch, weighting
     return decimated(stretch, factor), replace(weighting, high=high)

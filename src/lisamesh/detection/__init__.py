@@ -1,1 +1,1 @@
-"""Finding mergers: a template bank, then the F-statistic over masses, spins and sky."""
+"""Finding mergers: tracks, template banks and Markov chains, then subtraction and significance."""

@@ -44,6 +44,18 @@ def _bounded_steps(
         steps = np.clip(steps, *room)
 
 
+def bends(
+    residuals: Callable[[Array], Array],
+    point: Array,
+    residual: Array,
+    moves: Array,
+    changes: Array,
+    box: Array,
+) -> Array:
+    """The second derivative of the residuals along each move, whose first is `changes`."""
+    return 200 * (residuals(np.clip(point + 0.1 * moves, *box)) - residual - 0.1 * changes)
+
+
 def minimise(
     residuals: Callable[[Array], Array],
     start: Array,
@@ -65,8 +77,7 @@ def minimise(
         dampings = np.maximum(damping * np.array([0.03, 1, 30]), 1.0)
         velocity, solvers = _bounded_steps(slopes, residual, dampings, (box - point) / scales)
         velocity *= scales
-        ahead = residuals(np.clip(point + 0.1 * velocity, *box))
-        curvature = 200 * (ahead - residual - 0.1 * velocity / scales @ slopes)
+        curvature = bends(residuals, point, residual, velocity, velocity / scales @ slopes, box)
         bend = -np.einsum("kpm,km->kp", solvers, curvature) * scales / 2
         trials = np.clip(point + velocity + bend, *box)
         values = residuals(trials)

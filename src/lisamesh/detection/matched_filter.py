@@ -1,117 +1,212 @@
-"""Matched filtering of a bank by FFT over merger time, in overlapping blocks."""
+"""Matched filtering of a bank by FFT over time.
 
-from collections.abc import Iterator
+SNR² = |z_A|² + |z_E|², with z a template's normalised complex overlap. That is the F-statistic of
+a detector that does not move during the template. A group's shared chirp is first taken out of the
+data. What is left of each template is short, so it runs in short blocks that stay in the cache.
+"""
+
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from scipy import fft
+from scipy.interpolate import CubicSpline
+from scipy.special import ndtr
 
-from ..arrays import Array
-from ..data.covariance import Weighting
-from ..physics.constants import HOUR, SOLAR_MASS
-from ..physics.parameters import chirp_mass
-from ..physics.waveforms import Waveform, time_to_merger
+from ..arrays import Array, compiled
+from ..physics.constants import DAY, HOUR
 from ..threads import thread_count
-from .bank import CYCLES, Bank, first_frequency, opening
+from .bank import Group, arrivals, mean_response
 from .whitened import WhitenedData
 
-TRIGGER = np.dtype([("template", int), ("time", float), ("snr", float)])
-_OVERSAMPLING = 1.6  # of a template's bandwidth, so that no peak is stepped over
-_KEPT = 0.8  # of the frequencies at that rate
-_RATES = 128  # a group's sample rate is a multiple of the data's over this
-_UNIT = 1e-20  # a typical strain, to keep templates in single precision's range
+# `point` is masses and spins in the coordinates of `to_smooth`, then the merger's time at LISA.
+# `seen` is when the template's mean frequency arrives, or else the data's end.
+TRIGGER = np.dtype([("point", float, 5), ("seen", float), ("snr", float), ("group", int)])
+LEVELS = (22.0, 30.0)  # of SNR², at which the background is counted
+_LOUDEST_NOISE = 7.0  # SNR; a piece with more is left out of the background
+_LEAST_TRIGGER = 5.0
+_PIECE = 2 * HOUR
+_LONGEST_SPAN = 100 * DAY  # at once, so that time and memory grow only with the length
+_DRIFT_STEP = 2 * DAY
+_POINTS_AT_ONCE = 1 << 16
+_LEAST_SEEN = 0.02  # share of a template's SNR², below which its normalisation is not trusted
 
 
-class _Group:
-    """Templates of similar bandwidth, which share a sample rate and a block length."""
+class Scan(NamedTuple):
+    triggers: Array
+    # For each group: its SNR samples, those in quiet pieces, and how many of these pass each level.
+    counts: Array
 
-    def __init__(
-        self, bank: Bank, members: Array, waveform: Waveform, weighting: Weighting, step: float
-    ) -> None:
-        self.members, templates = members, bank.templates[members]
-        self.rate = fft.next_fast_len(
-            int(_OVERSAMPLING * bank.tops[members].max() * step * _RATES) + 1
-        )
-        self.spacing = spacing = step * _RATES / self.rate
-        chirp = chirp_mass(templates[:, 0], templates[:, 1])
-        first = np.maximum(0.8 * first_frequency(chirp, CYCLES), 0.7 * weighting.low)
-        ringing = 300 * templates[:, :2].sum(axis=1).max() * SOLAR_MASS + 0.1 * HOUR
-        self.after = int(ringing / spacing) + 1
-        self.before = int(1.3 * time_to_merger(first, chirp).max() / spacing) + self.after
-        self.piece = max(1, int(2 * HOUR / spacing))
-        self._hop = self.piece * -(-2 * (self.before + self.after) // self.piece)
-        length = fft.next_fast_len(self.before + self._hop + self.after)
 
-        resolution = 1 / (length * spacing)
-        top = min(_KEPT * length, weighting.high / resolution)
-        bins = np.arange(np.ceil(0.3 * weighting.low / resolution), top, dtype=int)
-        f = bins * resolution
-        weight, gain = 4 * resolution * weighting(f)[0], weighting.detector.common_factor(f)
-        self._kernels = np.zeros((len(members), length), np.complex64)
-        for kernel, intrinsic in zip(self._kernels, templates, strict=True):
-            template = waveform(intrinsic, f)[0] * gain * opening(f, intrinsic)
-            kernel[bins] = template.conj() * (
-                2 / _UNIT / spacing / np.sqrt(weight @ abs(template) ** 2)
+@compiled
+def _keep_loudest(
+    overlaps: Array, scales: Array, first: int, margin: int, power: Array, which: Array
+) -> None:
+    """`overlaps` has shape (templates, 2, blocks, 2 × samples), as real and imaginary parts."""
+    for template in range(len(overlaps)):
+        for block in range(len(power)):
+            a, e = (
+                overlaps[template, 0, block, 2 * margin :],
+                overlaps[template, 1, block, 2 * margin :],
             )
+            scale_a, scale_e = scales[template, 0, block], scales[template, 1, block]
+            best, label = power[block], which[block]
+            for i in range(len(best)):
+                value = scale_a * (a[2 * i] * a[2 * i] + a[2 * i + 1] * a[2 * i + 1])
+                value += scale_e * (e[2 * i] * e[2 * i] + e[2 * i + 1] * e[2 * i + 1])
+                label[i] = first + template if value > best[i] else label[i]
+                best[i] = max(value, best[i])
 
-    def powers(self, analytic: Array, first: int, last: int) -> Iterator[Array]:
-        """For each template, SNR² at the samples from `first` to `last`, in rows of two hours."""
-        length = self._kernels.shape[1]
-        padded = np.pad(analytic, ((0, 0), (self.before, length)))
-        windows = np.lib.stride_tricks.sliding_window_view(padded, length, axis=1)
-        blocks, valid = (
-            fft.fft(windows[:, first : last + 1 : self._hop]),
-            slice(self.before, self.before + self._hop),
-        )
-        for kernel in self._kernels:
-            overlaps = np.abs(fft.ifft(blocks * kernel, overwrite_x=True)[..., valid])
-            power = np.einsum("cbt,cbt->bt", overlaps, overlaps).ravel()
-            power[last + 1 - first :] = 0
-            yield power.reshape(-1, self.piece)
+
+def _phasors(phases: Array) -> Array:
+    phases = (phases - 2 * np.pi * np.round(phases / (2 * np.pi))).astype(np.float32)
+    return np.stack([np.cos(phases), np.sin(phases)], axis=-1).view(np.complex64)[..., 0]
+
+
+class _Filter:
+    """One group, ready to run on any data."""
+
+    def __init__(self, group: Group) -> None:
+        self.group, f = group, group.frequencies
+        self.arrivals = arrivals(f, group.phases)
+        self.shared = (group.phases.max(axis=0) + group.phases.min(axis=0)) / 2
+        self.path = arrivals(f, self.shared)
+        audible = group.amplitudes > 1e-2 * group.amplitudes.max(axis=1, keepdims=True)
+        ringing = 6 / f[0]  # of the band's edges
+        self.reach = np.abs(self.arrivals - self.path)[audible].max() + ringing
+        self.extent = self.path.min() - self.reach - ringing, self.path.max() + self.reach + ringing
+
+    def span(self, data: WhitenedData, start: float, end: float) -> tuple[float, float]:
+        """The template times to be filtered, given the times at which signals are to be seen."""
+        first, last = data.limits
+        if not self.group.late:
+            return max(start, first), min(end, last)
+        return (last + self.group.late[0], last + self.group.late[1]) if end >= last else (0, 0)
+
+    def _dechirped(self, data: WhitenedData, start: float, count: int) -> tuple[Array, float]:
+        """`count` samples, from `start`, of the overlap with the shared chirp, shifted in frequency."""
+        f, rate = self.group.frequencies, self.group.sample_rate
+        first, last = start + self.extent[0], start + count / rate + self.extent[1]
+        spectra, origin, spacing = data.band_spectra(first, last, f[-1])
+        bins = np.arange(np.ceil(f[0] / spacing), f[-1] / spacing, dtype=int)
+        size = fft.next_fast_len(max(int(np.ceil(rate / spacing)), len(bins)))
+        fine = bins * spacing
+        phases = CubicSpline(f, self.shared)(fine) - 2 * np.pi * fine * (start - origin)
+        product = spectra[:, bins[0] : bins[-1] + 1] * _phasors(-phases)
+        return fft.ifft(product, size, norm="forward", overwrite_x=True), spacing
+
+    def _share_seen(self, data: WhitenedData, times: Array) -> Array:
+        """The greatest share of any template's SNR² that is in the data."""
+        f, (first, last) = self.group.frequencies, data.limits
+        rows = slice(None, None, len(self.arrivals) // 8 + 1)
+        energy = np.abs(self.group.amplitudes[rows] * mean_response(data.weighting, f)) ** 2
+        energy *= data.weighting(f)[0] * f
+        blur = np.hypot(0.3 / f, np.gradient(self.arrivals[rows], axis=1) / 2)
+        shares = np.ones(len(times))
+        for distance, side in ((last - times, 1), (first - times, -1)):
+            near = np.flatnonzero((distance > self.extent[0]) & (distance < self.extent[1]))
+            if len(near):
+                grid = np.unique(distance[near[np.linspace(0, len(near) - 1, 8).astype(int)]])
+                grid = np.union1d(grid, np.quantile(self.arrivals[rows], np.linspace(0, 1, 24)))
+                inside = ndtr(side * (grid[:, None, None] - self.arrivals[rows]) / blur)
+                seen = np.max(np.sum(inside * energy, axis=2) / energy.sum(axis=1), axis=1)
+                shares[near] *= np.interp(distance[near], grid, seen)
+            shares[side * distance < side * self.extent[side < 0]] = 0
+        return np.maximum(shares, _LEAST_SEEN)
+
+    def loudest(self, data: WhitenedData, start: float, end: float) -> tuple[Array, Array, Array]:
+        """Times, and at each the greatest SNR² and its template."""
+        group, f = self.group, self.group.frequencies
+        margin = int(1.1 * self.reach * group.sample_rate) + 2
+        wanted = int((end - start) * group.sample_rate) + 2
+        length = min(1 << (8 * margin).bit_length(), fft.next_fast_len(wanted + 2 * margin))
+        hop, origin = length - 2 * margin, start - margin / group.sample_rate
+        series, spacing = self._dechirped(data, origin, wanted + 2 * margin)
+        rate = series.shape[1] * spacing
+        times = origin + np.arange(margin, max((end - origin) * rate, margin + 1)) / rate
+        count = -(-len(times) // hop)
+        series = np.pad(series[:, : count * hop + 2 * margin], ((0, 0), (0, length)))
+        blocks = np.lib.stride_tricks.sliding_window_view(series, length, axis=1)[:, ::hop]
+        blocks = fft.fft(blocks[:, :count])
+
+        fine = np.ceil(f[0] / spacing) * spacing + rate / length * np.arange(length)
+        fine = fine[fine < f[-1]]
+        spread = CubicSpline(f, np.eye(len(f)))(fine).T
+        response = mean_response(data.weighting, fine) / data.unit
+        amplitudes = (group.amplitudes * np.abs(response).max()) @ spread
+        response /= np.abs(response).max()
+        amplitudes /= np.abs(amplitudes).max(axis=1, keepdims=True)
+        kernels = np.zeros((len(amplitudes), length), np.complex64)
+        kernels[:, : len(fine)] = _phasors((self.shared - group.phases) @ spread)
+        kernels[:, : len(fine)] *= amplitudes * response.conj()
+
+        # Each block is weighted by the noise at the times when its frequencies arrive.
+        epochs, epoch = np.unique(np.round(times[::hop] / _DRIFT_STEP), return_inverse=True)
+        gains = 1 / data.noise.drift(f, _DRIFT_STEP * epochs[:, None] + self.path)[:2] @ spread
+        blocks[..., : len(fine)] *= gains.astype(np.float32)[:, epoch]
+        weights = 4 * rate / length * data.weighting(fine)[:2, None] * gains * data.unit**2
+        norms = np.abs(amplitudes * response) ** 2 @ weights.reshape(-1, len(fine)).T
+        scales = (1 / norms).reshape(len(norms), 2, -1).astype(np.float32)[..., epoch]
+
+        power, which = np.zeros((count, hop), np.float32), np.zeros((count, hop), np.int32)
+        rows = min(count, _POINTS_AT_ONCE // (8 * length) + 1)
+        batch = _POINTS_AT_ONCE // (2 * rows * length) + 1
+        for block in range(0, count, rows):
+            some = slice(block, block + rows)
+            for first in range(0, len(kernels), batch):
+                few = slice(first, first + batch)
+                overlaps = fft.ifft(blocks[:, some] * kernels[few, None, None], overwrite_x=True)
+                _keep_loudest(
+                    overlaps.view(np.float32), np.ascontiguousarray(scales[few, :, some]), first,
+                    margin, power[some], which[some],
+                )  # fmt: skip
+        power = power.ravel()[: len(times)] / self._share_seen(data, times)
+        return times, power, which.ravel()[: len(times)]
+
+    def scan(self, data: WhitenedData, start: float, end: float) -> Scan:
+        start, end = self.span(data, start, end)
+        if end <= start:
+            return Scan(np.empty(0, TRIGGER), np.zeros(2 + len(LEVELS)))
+        group, (times, power, which) = self.group, self.loudest(data, start, end)
+        piece = len(power) if group.late else int(_PIECE * group.sample_rate) + 1
+        pieces = np.pad(power, (0, -len(power) % piece)).reshape(-1, piece)
+        peaks = pieces.argmax(axis=1) + piece * np.arange(len(pieces))
+        quiet = power[peaks] < _LOUDEST_NOISE**2
+        samples = len(power), min(quiet.sum() * piece, len(power))
+        passed = [np.count_nonzero(pieces[quiet] > level) for level in LEVELS]
+        peaks = peaks[power[peaks] > _LEAST_TRIGGER**2]
+        triggers = np.empty(len(peaks), TRIGGER)
+        mergers = times[peaks] + group.leads[which[peaks]]
+        triggers["point"] = np.column_stack([group.points[which[peaks]], mergers])
+        triggers["seen"] = data.limits[1] if group.late else times[peaks]
+        triggers["snr"] = np.sqrt(power[peaks])
+        return Scan(triggers, np.append(len(group.points) * np.array(samples), passed))
 
 
 class MatchedFilter:
-    """SNR² = |z_A|² + |z_E|², with z a template's normalised complex overlap.
+    def __init__(self, bank: Sequence[Group]) -> None:
+        self.bank, self._filters = bank, [_Filter(group) for group in bank]
 
-    That is the F-statistic of a detector that does not move during the template.
-    """
+    def lookback(self, groups: Sequence[int], late: bool) -> float:
+        """Seconds of data that these groups need on each side, with or without the late ones."""
+        filters = [self._filters[i] for i in groups if late or not self.bank[i].late]
+        return max(max(-f.extent[0] - (f.group.late or (0,))[0], f.extent[1]) for f in filters)
 
-    def __init__(self, bank: Bank, waveform: Waveform, weighting: Weighting, step: float) -> None:
-        self.templates, self._step = bank.templates, step
-        labels = np.ceil(3 * np.log2(bank.tops))
-        self._groups = [
-            _Group(bank, np.flatnonzero(labels == label), waveform, weighting, step)
-            for label in np.unique(labels)
-        ]
+    def __call__(self, data: WhitenedData, groups: Sequence[int], start: float, end: float) -> Scan:
+        """Each group's loudest template in every two hours between these times."""
 
-    def __call__(self, data: WhitenedData, span: tuple[float, float], threshold: float) -> Array:
-        """Each template's loudest time in every two hours of the span, above the threshold."""
-        before, after = np.max(
-            [(g.before * g.spacing, g.after * g.spacing) for g in self._groups], axis=0
-        )
-        units = fft.next_fast_len(
-            int((span[1] - span[0] + before + after) / self._step / _RATES) + 1, True
-        )
-        series, origin = data.segment(span[0] - before, units * _RATES)
-        scale = np.abs(series).max() * np.sqrt(series.shape[1]) + 1e-300
-        spectrum = (fft.rfft(series[:2]) / scale).astype(np.complex64)
+        def scan(index: int) -> Scan:
+            edges = np.linspace(start, end, int((end - start) / _LONGEST_SPAN) + 2)
+            parts = [self._filters[index].scan(data, *span) for span in pairwise(edges)]
+            triggers = np.concatenate([part.triggers for part in parts])
+            triggers["group"] = index
+            return Scan(triggers, np.sum([part.counts for part in parts], axis=0))
 
-        def filter_group(group: _Group) -> Array:
-            count = units * group.rate
-            analytic = fft.ifft(spectrum[:, : int(_KEPT * count)], count)
-            first, last = (int((time - origin) / group.spacing) for time in span)
-            found = []
-            for member, power in zip(
-                group.members, group.powers(analytic, first, last), strict=True
-            ):
-                peaks = power.argmax(axis=1)
-                pieces = np.arange(len(peaks))
-                triggers = np.empty(len(peaks), TRIGGER)
-                triggers["template"] = member
-                triggers["time"] = origin + (first + pieces * group.piece + peaks) * group.spacing
-                triggers["snr"] = np.sqrt(power[pieces, peaks].astype(float)) * scale * _UNIT
-                found.append(triggers[triggers["snr"] >= threshold])
-            return np.concatenate(found)
-
+        data.prepare_bands()
         with ThreadPoolExecutor(thread_count()) as pool:
-            return np.concatenate(list(pool.map(filter_group, self._groups[::-1])))
+            scans = list(pool.map(scan, groups))
+        return Scan(
+            np.concatenate([s.triggers for s in scans]), np.array([s.counts for s in scans])
+        )

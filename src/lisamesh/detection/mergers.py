@@ -1,121 +1,157 @@
-"""The search as a whole: filter, refine the loudest trigger, subtract it, and go again."""
+"""The search as a whole: take out the loud mergers, measure the noise, then look for the rest."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
 from ..arrays import Array
-from ..data.covariance import Weighting
+from ..data.conditioning import choose_noise
+from ..data.correction import Correction
 from ..data.record import TdiRecord
-from ..errors import CheckError
-from ..physics.constants import HOUR, SOLAR_MASS
-from ..physics.parameters import Source, to_smooth
+from ..errors import InputError
+from ..physics.constants import DAY, HOUR
+from ..physics.parameters import from_smooth
 from ..physics.signal import ringdown_time
-from ..physics.waveforms import Waveform
-from .bank import Bank, place_templates
+from ..physics.waveforms import waveform_named
+from ..settings import Settings
+from .bank import Group, place_templates
+from .candidates import Candidate
 from .matched_filter import MatchedFilter
-from .refine import Candidate, refine
-from .whitened import WhitenedData
+from .residual import Residual
+from .sifting import TOO_FAINT, Sifter
+from .significance import Background
+from .tracks import Track, find_tracks
 
-# In the coordinates of `to_smooth`: what the search may fit, whatever the prior.
-SEARCH_BOX = np.array([[np.log(1e3), np.log(0.02), -0.99, -0.99], [np.log(5e8), 0.0, 0.99, 0.99]])
-_STARTS = 6
-_TRIGGER_SHARE = 0.8  # of the SNR threshold; the bank loses the rest
-_MOST_TRIGGERS = 100
-
-
-def _near(times: Array | float, time: float, intrinsic: Array) -> Array:
-    return np.abs(times - time) < ringdown_time(intrinsic) + HOUR
-
-
-def _loudest(triggers: Array, matched: MatchedFilter, count: int) -> Array:
-    """Starting points for `refine`."""
-    best = np.sort(triggers, order="snr")[::-1][:count]
-    return np.column_stack([to_smooth(matched.templates[best["template"]]), best["time"]])
+_LOUD = 20.0  # SNR from which a merger is taken out before the noise is measured
+_CHEAP = 1.5e5  # chirp mass; heavier templates are few
+_NEAR_MISS_RATE = 1.0  # in a year
+_FAINTEST_START = 7.0  # SNR; noise alone gives nearly as much
 
 
 class Search:
-    """`residual` is the record less every source that has been found."""
+    """`sifter` holds the sources found so far, and `residual` the data without them."""
 
     def __init__(
-        self,
-        record: TdiRecord,
-        weighting: Weighting,
-        waveform: Waveform,
-        masses: tuple[float, float],
+        self, record: TdiRecord, settings: Settings, progress: Callable[[str, float], None]
     ) -> None:
-        self.residual, self.weighting, self.waveform = record, weighting, waveform
-        self.filter = self._filter(place_templates(waveform, weighting, *masses))
+        if not np.nan_to_num(record.channels[:2]).any():
+            raise InputError("The data hold nothing but zeros or NaN. Check the file.")
+        self.settings, self.progress = settings, progress
+        self.waveform = waveform_named(settings.waveform)
+        noise, self.noise_origin = choose_noise(record, settings, cleaned=False)
+        self.residual = Residual(record, noise, self.waveform)
+        self.rng = np.random.default_rng([settings.seed, 3])
+        self.near_misses: list[Candidate] = []
 
-    def _filter(self, bank: Bank) -> MatchedFilter:
-        return MatchedFilter(bank, self.waveform, self.weighting, self.residual.step)
+    @cached_property
+    def tracks(self) -> list[Track]:
+        self.progress("Finding tracks", 0.0)
+        return find_tracks(self.residual.record, self.residual.noise)
 
-    def whitened(self, start: float = -np.inf, end: float = np.inf) -> WhitenedData:
-        margin = 5 * self.weighting.filter_length(self.residual.step) * self.residual.step
-        span = self.residual.between(start - margin, end + margin)
-        return WhitenedData(span, self.weighting, self.waveform)
+    def place(self, masses: tuple[float, float], latest: float) -> list[Group]:
+        weighting = self.residual.noise.weighting
+        if self.noise_origin == "measured":  # the first measurement holds lines that will go
+            weighting = replace(weighting, correction=Correction())
+        return place_templates(self.waveform, weighting, masses, latest)
 
-    def subtract(self, source: Source, times: int = 1) -> None:
-        """With `times` = -1, this puts a source back."""
-        signal = times * self.residual.signal_of(source, self.waveform)
-        self.residual = replace(self.residual, channels=self.residual.channels - signal)
+    @cached_property
+    def bank(self) -> list[Group]:
+        self.progress("Placing templates", 0.0)
+        search = self.settings.search
+        return self.place((search.minimum_mass, search.maximum_mass), search.days_after_end * DAY)
 
-    def _triggers_about(self, time: float, intrinsic: Array, matched: MatchedFilter) -> Array:
-        reach, record = ringdown_time(intrinsic) + HOUR, self.residual
-        time = np.clip(time, record.start, record.end)
-        span = max(time - reach, record.start), min(time + reach, record.end)
-        return matched(self.whitened(*span), span, 0.0)
+    def measure_noise(self) -> None:
+        """From the residual, in which the lines can be resolved."""
+        self.progress("Measuring the noise", 0.0)
+        self.residual.noise, self.noise_origin = choose_noise(
+            self.residual.record, self.settings, cleaned=True
+        )
 
-    def loudest_left(self, source: Source) -> float:
-        """The highest SNR that the bank finds in the residual, about this source's merger."""
-        triggers = self._triggers_about(source.coalescence_time, source.intrinsic, self.filter)
-        return float(triggers["snr"].max(initial=0))
+    def _take_loud(self, sifter: Sifter) -> None:
+        """With the heavy templates, and those that the tracks point to."""
+        self.progress("Fitting the loud mergers", 0.0)
+        record, bank = self.residual.record, self.bank
+        masses, late = np.array([(g.chirp_mass, bool(g.late)) for g in bank]).T
+        used = masses > _CHEAP
+        if heavy := np.flatnonzero(used & (late == 0)).tolist():
+            sifter.scan(heavy, record.start, record.end)
+        for chirp in (track.chirp for track in self.tracks if track.chirp):
+            own = (np.abs(np.log(masses / chirp.chirp_mass)) < 0.3) & ~used
+            if own.any() and chirp.lisa_time < record.end:
+                groups = np.flatnonzero(own).tolist()
+                sifter.scan(groups, chirp.lisa_time - DAY / 2, chirp.lisa_time + 3 * HOUR)
+        # An inspiral that the data's end cuts off can pass for a heavier merger just before it.
+        if np.any(sifter.triggers["snr"][sifter.triggers["seen"] > record.end - 3 * DAY] > _LOUD):
+            sifter.scan(range(len(bank)), record.end - 3 * DAY, record.end)
+        levels = np.full(len(bank), _LOUD)
+        sifter.sift(levels, levels)
 
-    def start_from(self, intrinsic: Array, time: float) -> Candidate:
-        """The merger near these masses, spins and time at LISA. It is then subtracted."""
-        top = min(0.12 / (intrinsic[:2].sum() * SOLAR_MASS), self.weighting.high)
-        bank = Bank(intrinsic[None], np.array([max(top, 2 * self.weighting.low)]))
-        starts = [np.append(to_smooth(intrinsic), time)[None]]
-        # The bank's best are tried too, in case the masses that were given are far out.
-        for matched in (self._filter(bank), self.filter):
-            starts.append(_loudest(self._triggers_about(time, intrinsic, matched), matched, 2))
-        candidate = refine(self.whitened(), np.vstack(starts[::-1]), SEARCH_BOX)
-        self.subtract(candidate.best)
-        return candidate
+    def run(self) -> list[Candidate]:
+        """Every significant merger, loudest first."""
+        sifter = Sifter(self.residual, MatchedFilter(self.bank), self.tracks, self.rng)
+        record, wanted = self.residual.record, self.settings.search.false_alarm_rate
+        self._take_loud(sifter)
+        self.measure_noise()
+        self.progress("Refitting", 0.0)
+        sifter.refit(loud := list(sifter.sources))
 
-    def run(self, threshold: float) -> list[Candidate]:
-        """Every merger above this SNR, loudest first."""
-        data, templates = self.whitened(), self.filter.templates
-        span = self.residual.start, self.residual.end
-        triggers = self.filter(data, span, _TRIGGER_SHARE * threshold)
-        candidates: list[Candidate] = []
-        unexplained: list[float] = []
-        tried: list[tuple[float, Array]] = []
-        while len(triggers):
-            if len(tried) == _MOST_TRIGGERS:
-                raise CheckError(
-                    f"The search met over {_MOST_TRIGGERS} separate signals, so the data probably "
-                    "hold glitches or lines. Raise search.snr_threshold, or use `lisamesh infer`."
+        self.progress("Filtering the whole bank", 0.0)
+        counts = sifter.scan(range(len(self.bank)), record.start, record.end).counts
+        background = Background(self.bank, counts, record.end - record.start)
+        thresholds = background.thresholds(wanted)
+        self.progress("Fitting the faint mergers", 0.0)
+        self.near_misses = sifter.sift(thresholds, background.thresholds(_NEAR_MISS_RATE))
+        if new := [source for source in sifter.sources if source not in loud]:
+            self.measure_noise()
+            sifter.refit(sifter.sources if any(source.snr > _LOUD for source in new) else new)
+
+        for source in [s for s in sifter.sources if s.snr < thresholds[s.group]]:
+            sifter.drop(source)
+            self.near_misses.append(replace(source, rejection=TOO_FAINT))
+        for candidate in (*sifter.sources, *self.near_misses):
+            snr = min(candidate.trigger_snr, candidate.snr)
+            candidate.false_alarm_rate = background.rate(snr, candidate.group)
+        return self._finished(sifter)
+
+    def start_from(self, points: Sequence[Array]) -> list[Candidate]:
+        """The mergers near these points of masses, spins and time, loudest first."""
+        record, search, bank = self.residual.record, self.settings.search, list(self.bank)
+        for point in points:
+            mass, late = from_smooth(point[:4])[:2].sum(), point[4] - record.end
+            covered = search.minimum_mass <= mass <= search.maximum_mass
+            if not covered or late > search.days_after_end * DAY:
+                bank += self.place((mass / 1.05, mass * 1.05), max(1.1 * late, 0))
+        sifter = Sifter(self.residual, MatchedFilter(bank), [], self.rng)
+
+        def scan_about(point: Array) -> Array:
+            time, reach = (
+                min(point[4], record.end),
+                ringdown_time(from_smooth(point[:4])) + 3 * HOUR,
+            )
+            sifter.scan(range(len(bank)), time - reach, time + reach)
+            return sifter.triggers[sifter.near(point)]
+
+        self.progress("Fitting", 0.0)
+        for point in points:
+            # The bank's best are tried too, in case the masses that were given are far out.
+            triggers = scan_about(point)
+            candidate = sifter.follow(triggers, [point]) if len(triggers) else None
+            if not candidate or candidate.snr < _FAINTEST_START:
+                raise InputError(
+                    f"There is no signal near the start given at {point[4]:.10g} s. "
+                    "Correct its masses and time, or use `lisamesh run`."
                 )
-            top = triggers[np.argmax(triggers["snr"])]
-            loudest = top["time"], templates[top["template"]]
-            starts = _loudest(triggers[_near(triggers["time"], *loudest)], self.filter, _STARTS)
-            candidate = refine(data, starts, SEARCH_BOX)
-            known = any(_near(candidate.time, c.time, c.best.intrinsic) for c in candidates)
-            # A heavy template can match what a bad fit left behind, even days from its merger.
-            known |= any(_near(np.array(unexplained), candidate.time, candidate.best.intrinsic))
-            if candidate.snr >= threshold and not known:
-                candidates.append(candidate)
-                self.subtract(candidate.best)
-                # A subtraction changes the triggers only where there were some.
-                span = triggers["time"].min() - 2 * HOUR, triggers["time"].max() + 2 * HOUR
-                triggers = self.filter(self.whitened(*span), span, _TRIGGER_SHARE * threshold)
-                loudest = candidate.time, candidate.best.intrinsic
-                if np.any(triggers["snr"][_near(triggers["time"], *loudest)] > threshold):
-                    unexplained.append(candidate.time)
-            tried.append(loudest)
-            for time, intrinsic in tried:
-                triggers = triggers[~_near(triggers["time"], time, intrinsic)]
-            if len(triggers) and candidates and candidates[-1] is candidate:
-                data = self.whitened()
-        return candidates
+            sifter.accept(candidate)
+        self.measure_noise()
+        sifter.refit(sifter.sources)
+        for source in sifter.sources:
+            scan_about(source.peaks[0])
+        return self._finished(sifter)
+
+    def _finished(self, sifter: Sifter) -> list[Candidate]:
+        for source in sifter.sources:
+            left = sifter.triggers["snr"][sifter.near(source.peaks[0])]
+            source.residual_snr = float(left.max(initial=0))
+        return sorted(sifter.sources, key=lambda source: -source.snr)

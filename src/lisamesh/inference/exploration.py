@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Array
+from ..detection.peaks import Landscape, Peak
 from ..errors import CheckError
 from ..likelihood.compression import Compression
 from ..likelihood.exact import ExactLikelihood
@@ -15,7 +16,6 @@ from ..meshfree.quadrature import overall
 from ..physics.parameters import Source
 from ..sampling.sampler import WALKERS, cool, explore
 from ..sampling.target import Population
-from ..detection.refine import Candidate
 from .coordinates import AMPLITUDES, Coordinates
 from .start import starting_points
 from .target import MergerTarget
@@ -85,17 +85,18 @@ def _without_stragglers(
 def locate(
     exact: ExactLikelihood,
     coordinates: Coordinates,
-    candidate: Candidate,
+    landscape: Landscape,
+    peaks: list[Peak],
     rng: np.random.Generator,
     progress: Progress,
 ) -> tuple[Walkers, Array]:
     """Walkers close to the posterior, and a somewhat wider cloud of sources to guide the fit."""
     progress("Exploring", 0.0)
     # Tempering widens the posterior, to find its far parts, but must not drown the signal.
-    beta = float(np.clip(100 / max(candidate.snr, 1) ** 2, 0.25, 1))
+    beta = float(np.clip(100 / max(peaks[0].snr, 1) ** 2, 0.25, 1))
     fixed_amplitude = not coordinates.are_free(*AMPLITUDES)
     first = coordinates.with_free_amplitudes() if fixed_amplitude else coordinates
-    seeds = starting_points(candidate, first, beta, rng)
+    seeds = starting_points(landscape, peaks, first, beta, rng)
     guide = first.to_sources(seeds)[0]
     compression = Compression(exact, Source(*guide[0]), choose_probes(guide), TOLERANCE)
     likelihood = MeshfreeLikelihood(compression, guide, _ROUGH_TOLERANCE, _ROUGH_MARGIN)

@@ -5,11 +5,11 @@ from functools import partial
 
 import numpy as np
 
+from ..detection.peaks import Landscape, Peak
 from ..errors import CheckError
 from ..likelihood.exact import ExactLikelihood
 from ..likelihood.meshfree import MeshfreeLikelihood
 from ..sampling.sampler import WALKERS, Samples, sample
-from ..detection.refine import Candidate
 from .checks import ERROR_LIMIT, Checks, check
 from .coordinates import Coordinates
 from .exploration import TOLERANCE, Progress, Walkers, locate
@@ -33,14 +33,15 @@ class Posterior:
 def infer_posterior(
     exact: ExactLikelihood,
     coordinates: Coordinates,
-    candidate: Candidate,
+    landscape: Landscape,
+    peaks: list[Peak],
     wanted: int,
     likelihood_name: str,
     rng: np.random.Generator,
     progress: Progress,
 ) -> Posterior:
     """A posterior with `wanted` effective samples that has passed its checks, or a CheckError."""
-    walkers, guide = locate(exact, coordinates, candidate, rng, progress)
+    walkers, guide = locate(exact, coordinates, landscape, peaks, rng, progress)
     tolerance, margin, recompress, samples = TOLERANCE, _MARGIN, False, None
     for rebuilds in range(_BUILDS):
         progress("Building the likelihood", 0.0)

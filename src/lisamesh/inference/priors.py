@@ -33,11 +33,14 @@ _ANGLES = (
 )
 
 
-def _defaults(start: float, end: float) -> dict[str, tuple[Distribution, tuple[float, float], str]]:
+def _defaults(
+    start: float, end: float, late: float
+) -> dict[str, tuple[Distribution, tuple[float, float], str]]:
     """For each parameter: its default prior, the widest bounds allowed, and its unit."""
     mass = Distribution(1e3, 1e9), MASS_RANGE, " solar masses"
     spin = Distribution(-0.99, 0.99), (-1.0, 1.0), ""
-    time = Distribution(start, end), (start - DAY, end + LATEST_MERGER), " s, on the data's clock"
+    limits = start - DAY, end + max(LATEST_MERGER, late)
+    time = Distribution(start, end + late), limits, " s, on the data's clock"
     angles = [
         (angle, (-np.inf, np.inf) if angle.period else (angle.minimum, angle.maximum), " rad")
         for angle in (*_ANGLES, *_ANGLES, Distribution(0, np.pi, "sine"), _ANGLES[0])
@@ -66,8 +69,11 @@ class Prior:
     distribution is named for some of them.
     """
 
-    def __init__(self, settings: Mapping[str, PriorSetting], start: float, end: float) -> None:
-        self._settings, self._span = settings, (start, end)
+    def __init__(
+        self, settings: Mapping[str, PriorSetting], start: float, end: float, late: float = 0.0
+    ) -> None:
+        """By default a merger is between the data's `start`, and `late` seconds after their `end`."""
+        self._settings, self._span = settings, (start, end, late)
         self._shaped = {name for name, setting in settings.items() if setting.distribution}
         for names, one, other in (
             (settings, BARYCENTRIC_ANGLES, LISA_ANGLES),
@@ -88,7 +94,7 @@ class Prior:
             name: default.changed(name, settings[name], limits, unit)
             if name in settings
             else default
-            for name, (default, limits, unit) in _defaults(start, end).items()
+            for name, (default, limits, unit) in _defaults(*self._span).items()
             if name not in unused
         }
         self._fix_ratio_of_fixed_masses()

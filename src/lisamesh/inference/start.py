@@ -3,11 +3,11 @@
 import numpy as np
 
 from ..arrays import Array
+from ..detection.peaks import Landscape, Peak
 from ..errors import InputError
 from ..physics.frames import all_columns
 from ..physics.parameters import Source, to_smooth
 from ..sampling.diagnostics import resample
-from ..detection.refine import Candidate
 from .coordinates import Coordinates
 
 _SEEDS = 256
@@ -16,30 +16,36 @@ _DEPTH = 10.0  # how far below its peak a seed may be, in tempered ln L
 
 
 def starting_points(
-    candidate: Candidate, coordinates: Coordinates, beta: float, rng: np.random.Generator
+    landscape: Landscape,
+    peaks: list[Peak],
+    coordinates: Coordinates,
+    beta: float,
+    rng: np.random.Generator,
 ) -> Array:
     """Points inside the prior, spread about each peak roughly as prior × likelihood^beta is."""
-    statistic, box = candidate.statistic, candidate.box
-    shares = np.maximum(beta * (candidate.values - candidate.values[0]), -2)
+    statistic, box = landscape.statistic, landscape.box
+    tops, values = (np.array(part) for part in zip(*peaks, strict=True))
+    shares = np.maximum(beta * (values - values[0]), -2)
     # Random walks are slow to spread along a bent ridge, so an optimiser goes ahead of them.
     ridge = [
-        candidate.along_ridge(candidate.peaks[peak], 3 / beta, rng)
+        landscape.along_ridge(tops[peak], 3 / beta, rng)
         for peak in resample(shares, _RIDGE_POINTS, rng)
     ]
-    anchors = np.vstack([np.clip(candidate.peaks, *box), ridge])
-    heights = statistic.value(statistic.residuals(anchors))
+    anchors = np.vstack([np.clip(tops, *box), ridge])
+    heights = landscape.heights(anchors)
     drops = beta * (heights.max() - heights)
     which = resample(-np.where(drops < _DEPTH, np.minimum(drops, 1.5), np.inf), _SEEDS, rng)
     offsets = np.empty((_SEEDS, 7))
     for index in np.unique(which):
-        offsets[which == index] = candidate.scatter(anchors[index], np.sum(which == index), rng)
+        draws = rng.standard_normal((np.sum(which == index), 7))
+        offsets[which == index] = draws @ landscape.axes(anchors[index])
     offsets /= np.sqrt(beta)
     offsets[0] = 0  # the first seed is the peak itself
     # A Fisher matrix knows nothing of bends in a ridge, so offsets that leave it are drawn in.
     points, pending = anchors[which], np.arange(_SEEDS)
     for _ in range(10):
         points[pending] = trial = np.clip(anchors[which[pending]] + offsets[pending], *box)
-        drop = heights[which[pending]] - statistic.value(statistic.residuals(trial))
+        drop = heights[which[pending]] - landscape.heights(trial)
         pending = pending[beta * drop > _DEPTH]
         offsets[pending] *= 0.4
         if not len(pending):
@@ -51,7 +57,7 @@ def starting_points(
     columns = all_columns(source, coordinates.orbit)
     sky = [columns[name] for name in ("lisa_time", "lisa_longitude", "lisa_latitude")]
     source = Source(*statistic.sources(np.column_stack([to_smooth(source.intrinsic), *sky])).T)
-    jitter = rng.normal(0, 0.3 / max(candidate.snr, 10), (4, _SEEDS))
+    jitter = rng.normal(0, 0.3 / max(peaks[0].snr, 10), (4, _SEEDS))
     turn = rng.integers(4, size=_SEEDS) * np.pi / 2
     source = source._replace(
         luminosity_distance=source.luminosity_distance * np.exp(jitter[0]),

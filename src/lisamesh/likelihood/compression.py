@@ -12,12 +12,14 @@ data that form is diagonal in frequency. Near an end or a gap it gains a correct
 import numpy as np
 from scipy import fft
 from scipy.interpolate import CubicSpline
+from scipy.special import ndtr
 
 from ..arrays import Array
 from ..meshfree.quadrature import ORDER, choose_panels
 from ..physics.frames import lisa_time
-from ..physics.parameters import Source
+from ..physics.parameters import Source, chirp_mass
 from ..physics.response import LANES, Response, to_blocks
+from ..physics.signal import last_frequency_seen
 from ..physics.waveforms import chirps
 from .exact import ExactLikelihood
 
@@ -52,6 +54,8 @@ class Compression:
         self.exact, self.reference = exact, reference
         self._model, self._grid = exact.model, exact.grid
         self._time = float(lisa_time(reference, exact.orbit))
+        chirp = chirp_mass(reference.mass_1, reference.mass_2)
+        self._fade = last_frequency_seen(self._time - self._grid.end, chirp)
         sources = np.vstack([reference.batch, probes])
         self._choose_frequencies(sources, tolerance)
         self.probes, self.tolerance = probes, tolerance
@@ -93,6 +97,15 @@ class Compression:
     def _envelope(self, frequencies: Array) -> Array:
         return np.exp(self._log_envelope(np.log(frequencies)))
 
+    def _loud_envelope(self, frequencies: Array) -> Array:
+        """Without what arrives well before the data start or well after they end."""
+        switch = self._grid.switch(self._time + self._delays(np.log(frequencies)))
+        return (
+            self._envelope(frequencies)
+            * switch
+            * ndtr((self._fade[0] - frequencies) / self._fade[1])
+        )
+
     def _channel_scale(self, frequencies: Array) -> Array:
         """Makes the three channels' carriers equally loud, so that they share Gauss points."""
         spectra = self.exact.weighting.spectra(frequencies)
@@ -101,7 +114,7 @@ class Compression:
     def _choose_frequencies(self, sources: Array, tolerance: float) -> None:
         model, weighting = self._model, self.exact.weighting
         bands = np.array([model.band(row[:4], self._time, self._grid) for row in sources])
-        high = min(bands[:, 1].max(), 1.1 * weighting.high)
+        high = min(bands[:, 1].max(), 1.1 * weighting.high, self._fade[0] + 5 * self._fade[1])
         self._band = min(max(bands[0, 0], 0.3 * weighting.low), high / 4), high
         x = np.linspace(np.log(self._band[0]), np.log(high), _CARRIER_POINTS)
         amplitude, _, delays = chirps(model.waveform, sources[:, :4], np.exp(x))
@@ -128,11 +141,15 @@ class Compression:
     def _loudness(self, x: Array) -> tuple[Array, Array]:
         """The carriers' SNR² at each x = ln f, and each harmonic's and channel's share of it."""
         f, weighting = np.exp(x), self.exact.weighting
-        loudness = self._envelope(f) * self._grid.switch(self._time + self._delays(x))
+        loudness = self._loud_envelope(f)
         loudness *= np.abs(self._model.gain(f, self._grid)) / self.reference.luminosity_distance
         loudness += 1e-12 * loudness.max()
         total = np.linalg.norm(loudness, axis=0)
         measure = 4 * total**2 * weighting(f)[0] * f * np.gradient(x)
+        measure *= weighting.correction.lines.mean_weight(f)
+        # What arrives after the data end only leaks into them.
+        last = f[np.argmax(np.append(self._time + self._delays(x)[0, :-1] > self._grid.end, True))]
+        measure /= 1 + (np.maximum(f - last, 0) / self._fade[1]) ** 3
         return measure, (loudness / total)[:, None] * weighting.used
 
     def representation_errors(self, sources: Array) -> Array:
@@ -165,7 +182,7 @@ class Compression:
         self._basis = self._panels.on(x)
         phase = np.angle(self._model.waveform(self.reference.intrinsic, frequencies))
         carriers = np.exp(1j * (phase - 2 * np.pi * frequencies * (self._time - grid.start)))
-        carriers *= self._envelope(frequencies) * grid.switch(self._time + self._delays(x))
+        carriers *= self._loud_envelope(frequencies)
         gain = self._model.gain(frequencies, grid) * self._channel_scale(frequencies)
         self._carriers = carriers[:, None] * gain
 

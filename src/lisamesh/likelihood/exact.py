@@ -1,6 +1,7 @@
 """The exact likelihood: the whole template, through N⁻¹, on the source's own stretch of data."""
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -13,22 +14,39 @@ from ..physics.parameters import Source
 from ..physics.signal import Grid, SignalModel
 from ..physics.waveforms import Waveform
 from .base import Likelihood
+from .neighbours import marginalised
+
+_NONE = np.empty((0, len(Source._fields)))
 
 
 class ExactLikelihood(Likelihood):
-    """Right for any source. `near` only sizes the buffer in which templates are made."""
+    """Right for any source. `near` only sizes the buffer in which templates are made.
+
+    `neighbours`, shape (n, 11), are subtracted fits whose errors are to be marginalised over.
+    """
 
     def __init__(
-        self, stretch: TdiRecord, weighting: Weighting, waveform: Waveform, near: Source
+        self,
+        stretch: TdiRecord,
+        weighting: Weighting,
+        waveform: Waveform,
+        near: Source,
+        neighbours: Array = _NONE,
     ) -> None:
         self.stretch, self.weighting, self.near = stretch, weighting, near
         self.model = SignalModel(waveform, stretch.detector)
         self.orbit = stretch.detector.orbit
-        time = lisa_time(near, self.orbit)
-        self.grid = Grid.for_source(stretch.start, stretch.step, stretch.size, near.intrinsic, time)
-        self.inverse_covariance = InverseCovariance(
+        self.grid, self.neighbours = self._grid_for(near), neighbours
+        self.inverse_covariance: Callable[[Array], Array] = InverseCovariance(
             weighting, stretch.step, stretch.size, stretch.missing
         )
+        if others := [Source(*row) for row in neighbours]:
+            signals = [(partial(self.model.series, grid=self._grid_for(s)), s) for s in others]
+            self.inverse_covariance = marginalised(self.inverse_covariance, signals)
+
+    def _grid_for(self, source: Source) -> Grid:
+        stretch, time = self.stretch, lisa_time(source, self.orbit)
+        return Grid.for_source(stretch.start, stretch.step, stretch.size, source.intrinsic, time)
 
     @classmethod
     def around(

@@ -8,8 +8,6 @@ which leaves a point of seven coordinates: the four of `to_smooth`, then the tim
 latitude in the LISA frame.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from ..arrays import Array
@@ -18,24 +16,26 @@ from ..physics.parameters import Source, from_smooth
 from ..physics.response import LANES, Response
 from ..physics.signal import SignalModel
 from ..physics.waveforms import chirps
+from .spectrum import Cut, Spectrum
 
 _BINS = 192
+_LEAST_SEEN = 1e-3  # share of a combination of bins that is taken to be before the data's end
 
 
-class Spectrum(NamedTuple):
-    """Data at increasing frequencies: (d|h) = Re Σ overlap h*, and (h|h) = Σ weight |h|²."""
-
-    frequencies: Array
-    overlap: Array  # shape (3, frequencies), for an h whose time origin is `time`
-    weight: Array
-    time: float
-
-    def above(self, frequency: float) -> "Spectrum":
-        first = min(np.searchsorted(self.frequencies, frequency), len(self.frequencies) - LANES)
-        kept = slice(max(first, 0), None)
-        return Spectrum(
-            self.frequencies[kept], self.overlap[:, kept], self.weight[:, kept], self.time
-        )
+def _seen_part(cut: Cut, whitened: Array, starts: Array) -> tuple[Array, Array]:
+    """The root of the Gram matrix of a whitened carrier's bins, each of norm one, and its inverse."""
+    labels = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(whitened)))[cut.band]
+    touched = np.arange(labels[0], len(starts))
+    pieces = (labels == touched[:, None]) * whitened[cut.band]
+    gram = np.eye(len(starts), dtype=complex)
+    lost = whitened[cut.band].conj() * (pieces - cut.kept(pieces))
+    gram[labels[0] :, labels[0] :] -= np.add.reduceat(lost, np.searchsorted(labels, touched), 1).T
+    values, vectors = np.linalg.eigh(gram[labels[0] :, labels[0] :])
+    roots = np.array([np.eye(len(starts), dtype=complex)] * 2)
+    for root, power in zip(roots, (0.5, -0.5), strict=True):
+        scaled = vectors * np.maximum(values, _LEAST_SEEN) ** power
+        root[labels[0] :, labels[0] :] = (scaled @ vectors.conj().T).T
+    return roots[0], roots[1]
 
 
 class FStatistic:
@@ -56,6 +56,12 @@ class FStatistic:
         data = np.add.reduceat(spectrum.overlap * carrier.conj(), starts, axis=1) / np.sqrt(binned)
 
         spare = (0, -len(starts) % LANES)  # filled with weightless bins
+        self._seen = None
+        if spectrum.cut:
+            sizes = np.repeat(binned[0], np.diff(starts, append=len(carrier)))
+            whitened = np.sqrt(power[0] / sizes) * np.exp(1j * np.angle(carrier))
+            seen, inverse = _seen_part(spectrum.cut, whitened, starts)
+            self._seen, data = np.pad(seen, spare), data @ inverse
         self._frequencies = np.pad(frequencies, spare, "edge")
         self._data = np.pad(data, ((0, 0), spare)).ravel()
         amplitude, phase, delays = (
@@ -85,6 +91,8 @@ class FStatistic:
         both = np.repeat(source.batch, 2, axis=0)
         both[1::2, Source._fields.index("iota")] = np.pi
         basis = self._response(both)[:, 0].reshape(len(points), 2, 3, -1) * ratio[:, None, None]
+        if self._seen is not None:
+            basis = basis.reshape(-1, len(self._seen)) @ self._seen
         basis = basis.reshape(len(points), 2, -1)
         conjugate = basis.conj()
         gram = conjugate @ basis.swapaxes(1, 2)
@@ -95,6 +103,16 @@ class FStatistic:
     def residuals(self, points: Array) -> Array:
         """The whitened data less the best template at each point, as real numbers."""
         return self._solve(points)[2].view(float)
+
+    def inconsistency(self, point: Array, bands: int) -> float:
+        """Allen's χ², for 2 (bands - 1) degrees of freedom: is the SNR spread as the fit's is?"""
+        residual = self._solve(point[None])[2].reshape(3, -1)
+        fit = self._data.reshape(3, -1) - residual
+        power = np.sum(np.abs(fit) ** 2, axis=0)
+        band = (bands * (np.cumsum(power) - power / 2) / (power.sum() + 1e-300)).astype(int)
+        starts = np.unique(np.minimum(band, bands - 1), return_index=True)[1]
+        overlaps = np.add.reduceat(np.sum(fit.conj() * residual, axis=0), starts)
+        return float(np.sum(np.abs(overlaps) ** 2 / (np.add.reduceat(power, starts) + 1e-300)))
 
     def value(self, residuals: Array) -> Array:
         """F, which is the maximised ln L and half the squared SNR."""

@@ -23,6 +23,7 @@ class Recipe:
     weighting: Weighting
     waveform: str
     near: Array
+    neighbours: Array
     reference: Array
     probes: Array
     guide: Array
@@ -36,14 +37,16 @@ class Recipe:
         exact = compression.exact
         return cls(
             *(exact.stretch, exact.weighting, exact.model.waveform.name, exact.near.batch[0]),
-            *(compression.reference.batch[0], compression.probes, meshfree.guide),
+            *(exact.neighbours, compression.reference.batch[0], compression.probes, meshfree.guide),
             *(compression.tolerance, meshfree.tolerance, meshfree.margin),
         )
 
     @cached_property
     def _exact(self) -> ExactLikelihood:
         waveform = waveform_named(self.waveform)
-        return ExactLikelihood(self.stretch, self.weighting, waveform, Source(*self.near))
+        return ExactLikelihood(
+            self.stretch, self.weighting, waveform, Source(*self.near), self.neighbours
+        )
 
     @cached_property
     def _sparse(self) -> SparseLikelihood:

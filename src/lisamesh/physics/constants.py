@@ -6,3 +6,4 @@ ORBITAL_RATE = 1.990983675e-7  # rad/s, of a test body at 1 au
 SOLAR_MASS = 4.925490947641267e-6  # G M / c³ in seconds
 HOUR = 3600.0
 DAY = 86400.0
+YEAR = 365.25 * DAY

@@ -27,6 +27,19 @@ def ringdown_time(intrinsic: Array) -> float:
     return 2000 * (intrinsic[0] + intrinsic[1]) * SOLAR_MASS + HOUR
 
 
+def last_frequency_seen(time_left: float, chirp: float) -> tuple[float, float]:
+    """Centre and width [Hz] of a fade that removes nothing from data that end before a merger.
+
+    It starts at the frequency that arrives `time_left` before the merger. It is wide enough that
+    what it removes does not spread back in time as far as the data.
+    """
+    if time_left <= 1:
+        return np.inf, 1.0
+    frequency = frequency_at(time_left, chirp)
+    width = max(np.sqrt(3 * frequency / (8 * np.pi * time_left)), 1.3 / time_left)
+    return 1.1 * frequency + _SWITCH_ON * width, width
+
+
 @dataclass(frozen=True)
 class Grid:
     """Evenly spaced times, followed by padding, in a periodic buffer of `period` samples.
@@ -114,12 +127,22 @@ class SignalModel:
             longer = Grid.for_source(grid.start, grid.step, grid.size, intrinsic, time)
             return self.series(source, longer)
 
-        coarse = np.geomspace(low, high, _RESPONSE_POINTS)
+        return grid.to_series(self.spectrum(source, frequencies, grid.start, grid), bins)
+
+    def spectrum(
+        self, source: Source, frequencies: Array, origin: float, grid: Grid | None = None
+    ) -> Array:
+        """A, E and T with this time origin, switched on and rolled off for a grid if one is given."""
+        intrinsic, time = source.intrinsic, float(lisa_time(source, self.detector.orbit))
+        coarse = np.geomspace(frequencies[0], frequencies[-1] * 1.001, _RESPONSE_POINTS)
         delays = chirps(self.waveform, intrinsic[None], coarse).time[0]
-        gain = np.broadcast_to(self.gain(coarse, grid), (3, len(coarse)))
-        response = Response(self.detector, self.waveform, coarse, time, delays, gain)
+        gain = self.gain(coarse, grid) if grid else self.detector.common_factor(coarse)
+        response = Response(
+            self.detector, self.waveform, coarse, time, delays, gain * np.ones((3, 1))
+        )
         smooth = CubicSpline(coarse, response(source.batch)[0], axis=-1)(frequencies)
-        switch = grid.switch(time + CubicSpline(coarse, delays, axis=-1)(frequencies))
-        strain = self.waveform(intrinsic, frequencies) * switch
-        strain *= np.exp(-2j * np.pi * frequencies * (time - grid.start))
-        return grid.to_series(np.einsum("hcf,hf->cf", smooth, strain), bins)
+        strain = self.waveform(intrinsic, frequencies)
+        strain *= np.exp(-2j * np.pi * frequencies * (time - origin))
+        if grid:
+            strain *= grid.switch(time + CubicSpline(coarse, delays, axis=-1)(frequencies))
+        return np.einsum("hcf,hf->cf", smooth, strain)

@@ -1,8 +1,14 @@
-"""Turn a posterior into a catalogue entry."""
+"""Turn candidates, tracks and posteriors into catalogue entries."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from ..arrays import structured
+from ..detection.candidates import Candidate
+from ..detection.tracks import Track, distance_to_merger
 from ..inference.checks import ERROR_LIMIT
 from ..inference.coordinates import Coordinates
 from ..inference.posterior import Posterior
@@ -10,20 +16,84 @@ from ..likelihood.recipe import Recipe
 from ..physics.frames import COLUMNS, all_columns
 from ..physics.orbits import EqualArmOrbit
 from ..physics.parameters import Source
-from ..detection.refine import Candidate
 from .records import SourceResult
 from .summary import sky_modes
 
+LOUDEST_RESIDUAL = 9.0  # SNR; noise alone leaves 5 to 7
 _VALIDATED_SNR = 18
 
 
-def without_posterior(candidate: Candidate, orbit: EqualArmOrbit, reason: str) -> SourceResult:
-    best = {name: float(value) for name, value in all_columns(candidate.best, orbit).items()}
-    return SourceResult("", candidate.snr, best, [f"No posterior. {reason}"])
+def _columns(fit: Source, orbit: EqualArmOrbit) -> dict[str, float]:
+    return {name: float(value) for name, value in all_columns(fit, orbit).items()}
+
+
+def _misfit_warnings(residual_snr: float) -> list[str]:
+    warning = (
+        f"The fit leaves a signal of SNR {residual_snr:.0f}: the waveform or the prior does not "
+        "describe the data, so do not trust this source's parameters."
+    )
+    return [warning] if residual_snr > LOUDEST_RESIDUAL else []
+
+
+def found_source(name: str, candidate: Candidate, orbit: EqualArmOrbit) -> SourceResult:
+    return SourceResult(
+        name,
+        candidate.snr,
+        _columns(candidate.fit, orbit),
+        candidate.false_alarm_rate,
+        candidate.stages,
+        _misfit_warnings(candidate.residual_snr),
+        checks={"chi_squared": candidate.chi_squared, "residual_snr": candidate.residual_snr},
+    )
+
+
+def near_miss_entry(candidate: Candidate, orbit: EqualArmOrbit) -> dict[str, Any]:
+    return {
+        "reason": candidate.rejection,
+        "snr": candidate.snr,
+        "false_alarm_rate": candidate.false_alarm_rate,
+        "chi_squared": candidate.chi_squared,
+        "best_fit": _columns(candidate.fit, orbit),
+    }
+
+
+def track_entry(track: Track) -> dict[str, Any]:
+    return {
+        "kind": track.kind,
+        "source": None,
+        "fit": track.chirp._asdict() if track.chirp else None,
+        "channels": {name: chirp._asdict() for name, chirp in track.channels.items()},
+        "peak_power": float(track.points["power"].max()),
+        "times": track.points["time"].tolist(),
+        "frequencies": track.points["frequency"].tolist(),
+    }
+
+
+def track_entries(
+    tracks: Sequence[Track], candidates: Sequence[Candidate], sources: Sequence[SourceResult]
+) -> list[dict[str, Any]]:
+    """Each names the source that explains it, if any. A source takes its first stage from it."""
+    entries = [track_entry(track) for track in tracks]
+    for track, entry in zip(tracks, entries, strict=True):
+        distances = [distance_to_merger(track, candidate.peaks[0]) for candidate in candidates]
+        if min(distances, default=np.inf) < 1:
+            source = sources[np.argmin(distances)]
+            entry["source"] = source.id
+            if track.chirp:
+                source.stages = {"track": entry["fit"]} | source.stages
+    return entries
+
+
+def without_posterior(found: SourceResult, reason: str) -> SourceResult:
+    return replace(found, warnings=[f"No posterior. {reason}", *found.warnings])
 
 
 def with_posterior(
-    posterior: Posterior, coordinates: Coordinates, rng: np.random.Generator
+    found: SourceResult,
+    found_log_likelihood: float,
+    posterior: Posterior,
+    coordinates: Coordinates,
+    rng: np.random.Generator,
 ) -> SourceResult:
     samples = posterior.samples
     # Shuffled, so that any first rows are a fair sample.
@@ -37,6 +107,9 @@ def with_posterior(
     edges, meshfree = prior.edges_reached(columns), posterior.meshfree
     recipe = Recipe.of(meshfree)
     snr, warnings = float(np.sqrt(2 * max(columns["log_likelihood"][best], 0))), []
+    # What a prior keeps the fit from explaining is left in the data too.
+    lost = max(2 * (found_log_likelihood - columns["log_likelihood"][best]), 0)
+    residual_snr = float(np.sqrt(found.checks["residual_snr"] ** 2 + lost))
     if edges:
         warnings.append(f"The posterior reaches the prior's edge in {', '.join(edges)}.")
     if snr < _VALIDATED_SNR:
@@ -44,16 +117,18 @@ def with_posterior(
             f"Below SNR {_VALIDATED_SNR} the posterior can have separate peaks in chirp mass, and "
             "some may be missing. Compare runs with different seeds."
         )
-    return SourceResult(
-        id="",
+    return replace(
+        found,
         snr=snr,
         best_fit={name: float(columns[name][best]) for name in COLUMNS},
-        warnings=warnings,
+        warnings=warnings + _misfit_warnings(residual_snr),
         waveform=recipe.waveform,
         log_evidence=samples.evidence.log_value,
         log_evidence_error=samples.evidence.error,
         sky_modes=sky_modes(columns, best),
         checks={
+            **found.checks,
+            "residual_snr": residual_snr,
             "effective_samples": samples.effective,
             "log_likelihood_error": posterior.log_likelihood_error,
             "meshfree_error": posterior.meshfree_error,

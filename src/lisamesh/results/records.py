@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..arrays import Array
 from ..errors import InputError
@@ -13,11 +13,13 @@ from ..likelihood.recipe import Recipe
 
 @dataclass
 class SourceResult:
-    """One merger. If it has no posterior, `samples` is None and `warnings` says why."""
+    """One merger. `samples` is None after a search alone, or if `warnings` says why."""
 
     id: str
     snr: float
     best_fit: dict[str, float]
+    false_alarm_rate: float | None = None  # in a year
+    stages: dict[str, dict[str, Any]] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     waveform: str | None = None
     log_evidence: float | None = None
@@ -47,6 +49,15 @@ class SourceResult:
 @dataclass
 class Results:
     sources: list[SourceResult]  # in order of merger time
+    near_misses: list[dict[str, Any]]
+    tracks: list[dict[str, Any]]
     settings: dict[str, Any]
     data: dict[str, Any]  # what was read, and the band and noise that were used
     versions: dict[str, str]
+
+
+class Findings(NamedTuple):
+    """A search's results, and for each source the F-statistic's peaks, where its walkers start."""
+
+    results: Results
+    peaks: list[Array]

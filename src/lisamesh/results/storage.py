@@ -11,10 +11,12 @@ import h5py
 import numpy as np
 
 from ..arrays import structured
+from ..data.correction import Correction, Lines
 from ..data.covariance import Weighting
 from ..data.record import TdiRecord
+from ..detection.spectrogram import Spectrogram
 from ..errors import InputError
-from ..files import staging
+from ..files import is_scratch, staging
 from ..likelihood.recipe import Recipe
 from ..physics.detector import CHANNELS, Detector
 from ..physics.noise import Noise
@@ -30,6 +32,7 @@ CATALOGUE, POSTERIOR, LIKELIHOOD, CORNER = (
     "likelihood.h5",
     "corner.png",
 )
+SPECTROGRAM, UNFINISHED = "spectrogram.png", ".unfinished"
 _IN_CATALOGUE = [f.name for f in fields(SourceResult) if f.repr and f.name != "prior"]
 
 
@@ -37,17 +40,24 @@ def require_writable(folder: Path, overwrite: bool) -> None:
     """Fail now, not after the work is done."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Give a folder for the results.")
-    if folder.exists() and any(folder.iterdir()) and not overwrite:
+    others = [p for p in folder.glob("*") if p.name != UNFINISHED and not is_scratch(p)]
+    if others and not overwrite:
         raise InputError(f"{folder} already exists. Choose another folder, or pass --overwrite.")
     with staging(next(p for p in (folder, *folder.absolute().parents) if p.exists()), CATALOGUE):
         pass
 
 
-def save_results(results: Results, folder: Path, plots: bool) -> None:
+def save_results(
+    results: Results, folder: Path, plots: bool, spectrogram: Spectrogram | None = None
+) -> None:
     ours = (POSTERIOR, LIKELIHOOD, CORNER)
     earlier = [path.name for path in folder.glob("*") if re.fullmatch(r"source_\d+", path.name)]
     stale = [f"{source}/{name}" for source in earlier for name in ours]
-    with staging(folder, CATALOGUE, stale) as new:
+    with staging(folder, CATALOGUE, [*stale, SPECTROGRAM]) as new:
+        if spectrogram:
+            from .track_plot import track_plot  # late: matplotlib is slow to load
+
+            track_plot(results, spectrogram).savefig(new / SPECTROGRAM)
         entries = []
         for source in results.sources:
             entries.append({name: getattr(source, name) for name in _IN_CATALOGUE})
@@ -102,7 +112,11 @@ def _write_posterior(path: Path, source: SourceResult) -> None:
 
     weighting, waveform = source.recipe.weighting, waveform_named(source.recipe.waveform)
     best = Source.of(source.best_fit)
-    frequencies = np.geomspace(weighting.low, weighting.high, 2000)
+    lines = weighting.correction.lines
+    fine = lines.frequencies[
+        (lines.frequencies > weighting.low) & (lines.frequencies < weighting.high)
+    ]
+    frequencies = np.union1d(np.geomspace(weighting.low, weighting.high, 2000), fine)
     with h5py.File(path, "w") as file:
         file.attrs["format_version"] = FORMAT_VERSION
         file["posterior_samples"] = source.samples
@@ -112,7 +126,9 @@ def _write_posterior(path: Path, source: SourceResult) -> None:
             source.log_evidence_error,
         )
         file["reference_frequency"] = waveform.reference_frequency(best.intrinsic)
-        spectra = dict(zip(CHANNELS, weighting.spectra(frequencies), strict=True))
+        spectra = dict(
+            zip(CHANNELS, weighting.spectra(frequencies) * lines(frequencies), strict=True)
+        )
         file["noise_spectrum"] = structured({"frequency": frequencies} | spectra)
 
 
@@ -121,7 +137,14 @@ def _write_recipe(path: Path, recipe: Recipe) -> None:
         file.attrs["format_version"] = FORMAT_VERSION
         file["channels"] = recipe.stretch.channels
         file["start"], file["step"] = recipe.stretch.start, recipe.stretch.step
-        file["weighting"] = json.dumps(asdict(recipe.weighting))
+        weighting = asdict(recipe.weighting)
+        correction = weighting.pop("correction")
+        file["weighting"] = json.dumps(weighting)
+        file["noise_frequencies"], file["noise_factors"] = (
+            correction["frequencies"],
+            correction["factors"],
+        )
+        file["line_spacing"], file["line_factors"] = correction["lines"].values()
         for field in fields(recipe)[2:]:
             file[field.name] = getattr(recipe, field.name)
 
@@ -138,6 +161,10 @@ def _read_recipe(path: Path) -> Recipe:
     noise, instrument = Noise(**band.pop("noise")), band.pop("detector")
     detector = Detector(EqualArmOrbit(**instrument["orbit"]), instrument["tdi_generation"])
     channels, start, step = (stored.pop(name) for name in ("channels", "start", "step"))
+    lines = Lines(float(stored.pop("line_spacing")), stored.pop("line_factors"))
+    band["correction"] = Correction(
+        stored.pop("noise_frequencies"), stored.pop("noise_factors"), lines
+    )
     stretch = TdiRecord(channels, start, step, detector, noise)
     return Recipe(
         stretch, Weighting(noise, detector, **band), stored.pop("waveform").decode(), **stored

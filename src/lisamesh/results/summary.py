@@ -72,9 +72,18 @@ def _interval_table(samples: Array) -> Table:
     return table
 
 
-def _describe(source: SourceResult) -> Iterator[RenderableType]:
-    time = source.best_fit["lisa_time"]
-    yield Text(f"\n{source.id}: SNR {source.snr:.1f}, merging at {time:.0f} s", "bold")
+def _describe(source: SourceResult, end: float) -> Iterator[RenderableType]:
+    fit, rate = source.best_fit, source.false_alarm_rate
+    time = fit["lisa_time"]
+    late = f", {(time - end) / DAY:.3g} days after the data end" if time > end else ""
+    yield Text(f"\n{source.id}: SNR {source.snr:.1f}, merging at {time:.0f} s{late}", "bold")
+    if rate is not None and rate > 1e-10:
+        yield Text(f"Noise alone gives as much once in {1 / rate:.2g} years.")
+    if source.samples is None:
+        yield Text(
+            "Best fit: masses {mass_1:.4g} and {mass_2:.4g} Msun at {luminosity_distance:.0f} Mpc, "
+            "longitude {ecliptic_longitude:.2f}, latitude {ecliptic_latitude:.2f}".format(**fit)
+        )
     if source.samples is not None:
         yield _interval_table(source.samples)
         for mode in sorted(source.sky_modes, key=lambda mode: -mode["weight"]):
@@ -89,15 +98,29 @@ def _describe(source: SourceResult) -> Iterator[RenderableType]:
     yield from (Text(f"Warning: {warning}", "yellow") for warning in source.warnings)
 
 
+def _noise_in_words(data: Mapping[str, Any]) -> str:
+    confusion = f"{'with' if data['noise']['confusion'] else 'without'} confusion noise"
+    return {
+        "measured": "The noise was measured from the data"
+        + (f", with {data['lines']} lines." if data["lines"] else "."),
+        "table": "The noise is the table's.",
+        "model": f"The noise is the given model, {confusion}.",
+        "absent": "The data show no noise. The posteriors are those that the noise model implies.",
+    }[data["noise_origin"]]
+
+
 def summary(results: Results) -> Iterator[RenderableType]:
     data, count = results.data, len(results.sources)
     yield Text(
         f"{count or 'No'} merger{'' if count == 1 else 's'} in {data['duration'] / DAY:.1f} days "
         f"of TDI {data['detector']['tdi_generation']}, "
-        f"{1e3 * data['low']:.3g} to {1e3 * data['high']:.3g} mHz, "
-        f"{'with' if data['noise']['confusion'] else 'without'} confusion noise."
+        f"{1e3 * data['low']:.3g} to {1e3 * data['high']:.3g} mHz. {_noise_in_words(data)}"
     )
-    if data["noise_free"]:
-        yield Text("The data show no noise. The posteriors are those that the noise model implies.")
+    yield from (Text(assumption, "yellow") for assumption in data["assumptions"])
     for source in results.sources:
-        yield from _describe(source)
+        yield from _describe(source, data["start"] + data["duration"])
+    for miss in results.near_misses:
+        time = miss["best_fit"]["lisa_time"]
+        yield Text(f"\nNear miss: SNR {miss['snr']:.1f} at {time:.0f} s. {miss['reason']}")
+    if unexplained := sum(track["source"] is None for track in results.tracks):
+        yield Text(f"\nTracks or bursts that no merger explains: {unexplained}. See the catalogue.")

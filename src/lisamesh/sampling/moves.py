@@ -8,7 +8,7 @@ import numpy as np
 from ..arrays import Array
 from .charts import FittedChart
 from .mixture import Mixture
-from .target import Population, Target
+from .target import Density, Population
 
 
 class Move(Protocol):
@@ -66,17 +66,40 @@ class Difference(_BlockMove):
 
 
 @dataclass
+class EigenJump:
+    """A Gaussian step along one of `axes`, or along all. Each row is one standard deviation."""
+
+    axes: Array
+
+    def __call__(self, points: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        count, size = len(points), len(self.axes)
+        one = 2.0 * np.eye(size)[rng.integers(size, size=count)]
+        sizes = np.where(rng.random((count, 1)) < 0.5, one, 1 / np.sqrt(size))
+        return points + sizes * rng.standard_normal((count, size)) @ self.axes, np.zeros(count)
+
+
+@dataclass
+class UniformJump:
+    """A uniform draw within `reach` of each coordinate: timid or bold, as that is small or large."""
+
+    reach: Array
+
+    def __call__(self, points: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        return points + self.reach * rng.uniform(-1, 1, points.shape), np.zeros(len(points))
+
+
+@dataclass
 class Mirror:
     """A jump by one of the target's near symmetries."""
 
-    target: Target
+    target: Density
 
     def __call__(self, points: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         return self.target.mirror(points, rng), np.zeros(len(points))
 
 
 def metropolis(
-    target: Target, population: Population, move: Move, beta: float, rng: np.random.Generator
+    target: Density, population: Population, move: Move, beta: float, rng: np.random.Generator
 ) -> Population:
     """One step of every walker, under prior × likelihood^beta."""
     with np.errstate(all="ignore"):  # a proposal may leave the chart; NaN is then rejected

@@ -38,15 +38,17 @@ class Chart(Protocol):
     def inverse(self, y: Array) -> tuple[Array, Array]: ...
 
 
-class Target(Protocol):
-    # Every sweep moves each block of the first chart: the first by a random walk, to let it spread.
-    charts: Sequence[Chart]
-
+class Density(Protocol):
     def evaluate(self, points: Array) -> Population:
         """Normalised log prior and log likelihood; -inf outside the support."""
 
     def mirror(self, points: Array, rng: np.random.Generator) -> Array:
         """Random images under a volume-preserving group of near symmetries."""
+
+
+class Target(Density, Protocol):
+    # Every sweep moves each block of the first chart: the first by a random walk, to let it spread.
+    charts: Sequence[Chart]
 
     def modes(self, points: Array) -> Array:
         """For each walker, a small whole number that names its mode."""

@@ -1,0 +1,74 @@
+"""Find the narrow lines of Galactic binaries in a record."""
+
+import numpy as np
+from scipy import fft
+from scipy.ndimage import gaussian_filter1d, maximum_filter1d
+from scipy.special import gammainccinv
+
+from ..arrays import Array
+from ..physics.constants import DAY
+from .correction import Lines
+from .covariance import Weighting
+from .periodograms import periodograms
+from .record import TdiRecord
+
+LONGEST_SEGMENT = 6 * DAY  # a line's Doppler shift is about as wide as this resolves
+_FEWEST_SEGMENTS = 8  # end to end
+_BLOCK = 64  # frequencies that share a floor
+_CHANCE = 1e-3  # that noise lifts a frequency over the threshold
+_SLOPE = 1.15  # allows for a floor that is not level across its block
+
+
+def _blocks(values: Array) -> Array:
+    spare = [(0, 0)] * (values.ndim - 1) + [(0, -values.shape[-1] % _BLOCK)]
+    return np.pad(values, spare, "symmetric").reshape(*values.shape[:-1], -1, _BLOCK)
+
+
+def _above_floor(ratios: Array, modes: float) -> Array:
+    """The ratios over their floor where that is more than noise would give, and 1 elsewhere."""
+    blocks, limit = _blocks(ratios), gammainccinv(modes, _CHANCE) / modes
+    floor = np.median(blocks, axis=1, keepdims=True)
+    for _ in range(4):
+        floor = np.mean(blocks, axis=1, keepdims=True, where=blocks <= limit * floor)
+    excess = (blocks / floor).ravel()[: len(ratios)]
+    if excess.max() < _SLOPE * gammainccinv(modes, _CHANCE / len(ratios)) / modes:
+        return np.ones(len(ratios))
+    return np.where(maximum_filter1d(excess, 3) > limit, np.maximum(excess, 1), 1)
+
+
+def lines_above_floor(spacing: float, ratios: Array, modes: Array) -> Lines:
+    """`ratios` to a smooth spectrum has a row for each channel, of means over that many modes."""
+    factors = np.array([_above_floor(*row) for row in zip(ratios, modes, strict=True)])
+    if np.all(factors == 1):
+        return Lines()
+    return Lines(spacing, factors * gaussian_filter1d(1 / factors, _BLOCK, axis=1))
+
+
+def find_lines(record: TdiRecord, smooth: Weighting) -> Lines:
+    """From Welch's spectrum. A and E share their lines, because the constellation turns."""
+    size = min(int(LONGEST_SEGMENT / record.step), record.size // _FEWEST_SEGMENTS)
+    size = fft.prev_fast_len(size, real=True)
+    if smooth.high * size * record.step < 4 * _BLOCK:
+        return Lines()
+    unit = smooth.spectra(np.array([smooth.low]))[0, 0]
+    _, f, power = periodograms(np.nan_to_num(record.channels), record.step, size, unit, smooth.high)
+    held = np.maximum(f, smooth.low / 2)
+    bare = smooth.noise.spectra(held, smooth.detector, 0.01) * smooth.correction(held)
+    power /= (bare / unit).astype(np.float32)[:, None]
+    # Each segment is taken against its own floor, so that a burst cannot pass for many lines.
+    blocks = _blocks(power)
+    blocks /= np.median(blocks, axis=-1, keepdims=True) / np.log(2) + 1e-30
+    ratios = blocks.mean(axis=1).reshape(3, -1)[:, : len(f)].astype(float) + 1e-30
+    ratios[:2] = ratios[:2].mean(axis=0)
+    ratios[:, f < smooth.low] = 1
+    return lines_above_floor(f[1], ratios, np.array([2, 2, 1]) * power.shape[1] / 1.1)
+
+
+def without_lines(record: TdiRecord, lines: Lines) -> Array:
+    """The channels divided by the lines' factor. Their mean power is then the smooth spectrum."""
+    period = fft.next_fast_len(record.size + int(lines.memory / record.step), real=True)
+    spectra = fft.rfft(np.nan_to_num(record.channels), period)
+    spectra /= lines(fft.rfftfreq(period, record.step))
+    filtered = fft.irfft(spectra, period, overwrite_x=True)[:, : record.size]
+    filtered[:, record.missing] = np.nan
+    return filtered

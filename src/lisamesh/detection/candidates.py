@@ -1,0 +1,100 @@
+"""One candidate merger: how it is followed up from its triggers, and refitted later."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array
+from ..likelihood.fstatistic import FStatistic
+from ..physics.frames import SKY_MODES, Orientation, sky_mode_index
+from ..physics.parameters import Source, from_smooth
+from .chains import run_chains
+from .peaks import SEARCH_BOX, Landscape, Peak, distinct
+from .significance import CONSISTENCY_BANDS
+from .whitened import WhitenedData
+from .zoom import zoom
+
+
+@dataclass(eq=False)
+class Candidate:
+    fit: Source
+    peaks: Array  # of the F-statistic, best first, shape (n, 7)
+    snr: float
+    chi_squared: float
+    stages: dict[str, dict[str, Any]] = field(default_factory=dict)
+    trigger_snr: float = 0.0
+    group: int = 0  # of the bank, that holds the trigger's template
+    false_alarm_rate: float | None = None
+    residual_snr: float = 0.0
+    rejection: str = ""  # why it is only a near miss
+
+    @property
+    def time(self) -> float:
+        """Of the merger at the constellation."""
+        return float(self.peaks[0, 4])
+
+
+def estimate(point: Array, snr: float) -> dict[str, Any]:
+    """A stage's result, under the names of the posterior's columns."""
+    mass_1, mass_2, spin_1, spin_2 = from_smooth(point[:4])
+    values = {"chirp_mass": np.exp(point[0]), "mass_ratio": mass_2 / mass_1}
+    values |= {"spin_1z": spin_1, "spin_2z": spin_2, "lisa_time": point[4], "snr": snr}
+    if len(point) > 5:
+        turned = np.cos(point[6]) < 0  # over a pole
+        values["lisa_longitude"] = (point[5] + np.pi * turned) % (2 * np.pi)
+        values["lisa_latitude"] = np.arcsin(np.sin(point[6]))
+    return {name: float(value) for name, value in values.items()}
+
+
+def _summary(landscape: Landscape, peaks: list[Peak]) -> tuple[Source, Array, float, float]:
+    best, points = peaks[0], np.array([peak.point for peak in peaks])
+    chi_squared = landscape.statistic.inconsistency(best.point, CONSISTENCY_BANDS)
+    return landscape.source_at(best.point), points, best.snr, chi_squared
+
+
+def follow_up(
+    data: WhitenedData, starts: Array, lowest: float, rng: np.random.Generator
+) -> Candidate:
+    """The finer banks and the chains, from `starts` of shape (n, 5) that hold above `lowest`."""
+    zoomed = zoom(data, starts, lowest)
+    landscape, peaks = run_chains(data, [peak.point for peak in zoomed], lowest, SEARCH_BOX, rng)
+    chains = estimate(peaks[0].point, peaks[0].snr) | {"sky_modes": _sky_mode_deficits(peaks)}
+    stages = {"fine_bank": estimate(zoomed[0].point, zoomed[0].snr), "chains": chains}
+    return Candidate(*_summary(landscape, distinct(peaks)), stages)
+
+
+def _sky_mode_deficits(peaks: list[Peak]) -> list[float | None]:
+    """How far each sky mode's highest F is below the best. None where there is no peak."""
+    places = [estimate(peak.point, 0.0) for peak in peaks]
+    longitude, latitude = np.array([(p["lisa_longitude"], p["lisa_latitude"]) for p in places]).T
+    modes = sky_mode_index(longitude, latitude, Orientation(longitude[0], latitude[0], 0.0))
+    deficits = np.array([peaks[0].value - peak.value for peak in peaks])
+    return [
+        float(deficits[modes == k].min()) if k in modes else None for k in range(len(SKY_MODES))
+    ]
+
+
+def landscape_about(residual: WhitenedData, fit: Source, peak: Array, box: Array) -> Landscape:
+    """From data out of which the fit at this peak has been taken."""
+    spectrum = residual.along_track(peak)
+    signal = residual.model.spectrum(fit, spectrum.frequencies, spectrum.time)
+    return Landscape(FStatistic(residual.model, spectrum.with_signal(signal), peak), box)
+
+
+def refit(residual: WhitenedData, candidate: Candidate, enough: float) -> float:
+    """Climb the peaks again, and return the gain in ln L. Under `enough`, the fit stays as it is."""
+    landscape = landscape_about(residual, candidate.fit, candidate.peaks[0], SEARCH_BOX)
+    peaks = [landscape.climb(candidate.peaks[0], enough / 10)]
+    peaks += [landscape.climb(point, rival=peaks[0].value) for point in candidate.peaks[1:]]
+    fit, points, candidate.snr, candidate.chi_squared = _summary(landscape, distinct(peaks))
+    spectrum = landscape.statistic.spectrum
+    before, after = (
+        spectrum.log_likelihood(
+            residual.model.spectrum(source, spectrum.frequencies, spectrum.time)
+        )
+        for source in (candidate.fit, fit)
+    )
+    if after - before >= enough:
+        candidate.fit, candidate.peaks = fit, points
+    return after - before

@@ -1,0 +1,74 @@
+"""A record from which fitted sources are taken out, and can be put back."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+
+import numpy as np
+
+from ..arrays import Array
+from ..data.noise_estimate import NoiseEstimate
+from ..data.record import TdiRecord
+from ..data.stretch import time_in_band
+from ..physics.parameters import Source, from_smooth
+from ..physics.signal import ringdown_time
+from ..physics.waveforms import Waveform
+from .whitened import WhitenedData
+
+_FADE = 0.2  # of the time in band; a subtraction starts smoothly this much earlier
+
+
+class Residual:
+    def __init__(self, record: TdiRecord, noise: NoiseEstimate, waveform: Waveform) -> None:
+        self.noise, self.waveform = noise, waveform
+        self.record = replace(record, channels=record.channels.copy())
+        self._signals: dict[Hashable, tuple[slice, Array]] = {}
+
+    def subtract(self, key: Hashable, source: Source) -> None:
+        """This takes the place of any earlier fit under the same key."""
+        if key in self._signals:
+            self.restore(key)
+        record, time = self.record, source.coalescence_time
+        in_band = time_in_band(source.intrinsic, self.noise.weighting)
+        in_band = max(in_band, ringdown_time(source.intrinsic))
+        rising = min(time, record.end) - (1 + _FADE) * in_band
+        part = record.between(rising, time + ringdown_time(source.intrinsic))
+        signal = part.signal_of(source, self.waveform) if part.size else np.empty((3, 0))
+        times = part.start + part.step * np.arange(part.size)
+        signal *= np.sin(np.pi / 2 * np.clip((times - rising) / (_FADE * in_band), 0, 1)) ** 2
+        first = round((part.start - record.start) / record.step)
+        self._signals[key] = samples, kept = (
+            slice(first, first + part.size),
+            signal.astype(np.float32),
+        )
+        self.record.channels[:, samples] -= kept
+
+    def restore(self, key: Hashable) -> None:
+        samples, signal = self._signals.pop(key)
+        self.record.channels[:, samples] += signal
+
+    def with_source(self, key: Hashable) -> TdiRecord:
+        """The data less all the others, as far as this source's likelihood can reach."""
+        samples, signal = self._signals[key]
+        record = self.record
+        margin = int(self._settling / record.step) + 1
+        first = max(samples.start - margin, 0)
+        channels = record.channels[:, first : samples.stop + margin].copy()
+        channels[:, samples.start - first : samples.stop - first] += signal
+        return replace(record, channels=channels, start=record.start + first * record.step)
+
+    @property
+    def _settling(self) -> float:
+        return self.noise.weighting.filter_length(self.record.step) * self.record.step
+
+    def whitened(self, start: float, end: float) -> WhitenedData:
+        """N⁻¹ of the residual, right between these times."""
+        record, margin = self.record, self._settling
+        start, end = np.clip([start, end], record.start, record.end)
+        part = record.between(start - margin, end + margin)
+        return WhitenedData(part, self.noise, self.waveform, (record.start, record.end))
+
+    def whitened_along(self, point: Array) -> WhitenedData:
+        """The same, over all of a source like the one at this point of the F-statistic."""
+        intrinsic, time = from_smooth(point[:4]), min(point[4], self.record.end)
+        in_band = time_in_band(intrinsic, self.noise.weighting)
+        return self.whitened(time - 1.3 * in_band, time + 2 * ringdown_time(intrinsic))

@@ -1,0 +1,200 @@
+"""Turn triggers into sources, loudest first. Each is subtracted before the next is looked at."""
+
+from collections.abc import Sequence
+from itertools import count
+
+import numpy as np
+
+from ..arrays import Array
+from ..errors import CheckError
+from ..physics.constants import DAY, HOUR, SOLAR_MASS
+from ..physics.parameters import from_smooth
+from ..physics.signal import ringdown_time
+from .candidates import Candidate, estimate, follow_up, refit
+from .matched_filter import TRIGGER, MatchedFilter, Scan
+from .residual import Residual
+from .significance import is_consistent
+from .tracks import Track, distance_to_merger
+
+_STARTS, _START_SHARE = 4, 0.85  # of the loudest trigger's SNR
+_RESCAN_REACH = 15 * DAY
+_OVERLAPPING = 3 * DAY  # between mergers, within which one fit can pull another
+_SAME_MERGER = 200  # total masses, as a time
+_REFIT_GAIN, _LARGE_GAIN = 0.1, 3.0  # in ln L
+_MOST_REFITS = 12  # for each source
+_MOST_TRIES = 100  # and one more for each day
+
+INCONSISTENT = "Its SNR is not spread over frequency as a merger's is, so it is probably a glitch."
+LEFT_OVER = "It is what the fit of a louder source left behind."
+TOO_FAINT = "Noise alone gives as much too often."
+
+
+def _ringing(point: Array) -> float:
+    return ringdown_time(from_smooth(point[:4])) + HOUR
+
+
+class Sifter:
+    def __init__(
+        self, residual: Residual, bank: MatchedFilter, tracks: list[Track], rng: np.random.Generator
+    ) -> None:
+        self.residual, self.filter, self.rng = residual, bank, rng
+        self._tracks = tracks
+        self.sources: list[Candidate] = []
+        self.triggers = np.empty(0, TRIGGER)
+        self._current: list[tuple[float, float]] = []  # spans filtered since the last subtraction
+
+    def scan(self, groups: Sequence[int], start: float, end: float) -> Scan:
+        """Filter the residual. The new triggers replace these groups' old ones in this span."""
+        margin = self.filter.lookback(groups, late=end >= self.residual.record.end)
+        data = self.residual.whitened(start - margin, end + margin)
+        scan, old = self.filter(data, groups, start, end), self.triggers
+        stale = np.isin(old["group"], groups) & (old["seen"] >= start) & (old["seen"] <= end)
+        self.triggers = np.append(old[~stale], scan.triggers)
+        self._current.append((start, end))
+        return scan
+
+    def forget(self) -> None:
+        """Every trigger is to be filtered again before it is believed."""
+        self._current = []
+
+    def near(self, point: Array, seen: float | None = None) -> Array:
+        """Which triggers could be this merger. `seen` is as for a trigger."""
+        time = min(point[4], self.residual.record.end) if seen is None else seen
+        return np.minimum(
+            np.abs(self.triggers["seen"] - time), np.abs(self.triggers["point"][:, 4] - point[4])
+        ) < _ringing(point)
+
+    def follow(self, triggers: Array, given: Sequence[Array] = ()) -> Candidate:
+        """From each group's loudest trigger, any track that ends there, and `given` points."""
+        ordered = triggers[np.argsort(-triggers["snr"])]
+        best = ordered[np.sort(np.unique(ordered["group"], return_index=True)[1])[:_STARTS]]
+        top, best = best[0], best[best["snr"] >= _START_SHARE * best["snr"][0]]
+        starts = [*best["point"], *given]
+        for track in self._tracks:
+            if (chirp := track.chirp) and distance_to_merger(track, top["point"]) < 1:
+                masses = np.log([chirp.chirp_mass, chirp.mass_ratio])
+                starts.append([*masses, 0, 0, chirp.lisa_time])
+        lowest = min(self.filter.bank[group].frequencies[0] for group in best["group"])
+        data = self.residual.whitened_along(top["point"])
+        candidate = follow_up(data, np.array(starts), lowest, self.rng)
+        candidate.trigger_snr, candidate.group = float(top["snr"]), int(top["group"])
+        candidate.stages = {"bank": estimate(top["point"], top["snr"])} | candidate.stages
+        return candidate
+
+    def accept(self, candidate: Candidate) -> None:
+        """Subtract it, and refit it together with the sources that it overlaps."""
+        self.sources.append(candidate)
+        self.residual.subtract(candidate, candidate.fit)
+        self.forget()
+        if others := self._overlapping(candidate):
+            self.refit([*others, candidate])
+
+    def drop(self, candidate: Candidate) -> None:
+        self.sources.remove(candidate)
+        self.residual.restore(candidate)
+        self.forget()
+        self.refit(self._overlapping(candidate))
+
+    def _overlapping(self, candidate: Candidate) -> list[Candidate]:
+        end = self.residual.record.end
+        return [
+            other
+            for other in self.sources
+            if other is not candidate
+            and abs(min(other.time, end) - min(candidate.time, end))
+            < max(_OVERLAPPING, _ringing(other.peaks[0]), _ringing(candidate.peaks[0]))
+        ]
+
+    def refit(self, candidates: Sequence[Candidate]) -> None:
+        """One after another, each with the rest taken out, until none moves the others."""
+        waiting = list(candidates)
+        for _ in range(_MOST_REFITS * len(candidates)):
+            if not waiting:
+                return
+            candidate = waiting.pop(0)
+            data = self.residual.whitened_along(candidate.peaks[0])
+            gain = refit(data, candidate, _REFIT_GAIN)
+            if gain >= _REFIT_GAIN:
+                self.residual.subtract(candidate, candidate.fit)
+                self.forget()
+            if gain >= _LARGE_GAIN:
+                waiting += [
+                    c for c in (*self._overlapping(candidate), candidate) if c not in waiting
+                ]
+
+    def _refresh(self, time: float, levels: Array, always: Sequence[int]) -> None:
+        """Filter again the groups and times about this one that have triggers above `levels`."""
+        triggers = self.triggers[np.abs(self.triggers["seen"] - time) < _RESCAN_REACH]
+        loud = triggers[triggers["snr"] > levels[triggers["group"]]]
+        if len(loud):
+            groups = sorted({*loud["group"].tolist(), *always})
+            self.scan(groups, loud["seen"].min() - 3 * HOUR, loud["seen"].max() + 3 * HOUR)
+
+    def _is_left_over(self, candidate: Candidate, known: Candidate) -> bool:
+        """Higher harmonics, say, look like a second binary that merges at the same moment."""
+        late = max(known.time - self.residual.record.end, 0)
+        mass = (known.fit.mass_1 + known.fit.mass_2) * SOLAR_MASS
+        alike = abs(candidate.peaks[0, 0] - known.peaks[0, 0]) < np.log(5)
+        return alike and abs(candidate.time - known.time) < _SAME_MERGER * mass + 0.1 * late
+
+    def _judge(self, candidate: Candidate, accept: Array, always: Sequence[int]) -> str:
+        """Accept the candidate, or say why not."""
+        if any(self._is_left_over(candidate, known) for known in self.sources):
+            return LEFT_OVER
+        if min(candidate.trigger_snr, candidate.snr) < accept[candidate.group]:
+            return TOO_FAINT
+        end, point = self.residual.record.end, candidate.peaks[0]
+        close = [
+            known
+            for known in self.sources
+            if abs(min(known.time, end) - min(candidate.time, end))
+            < max(_ringing(point), _ringing(known.peaks[0]))
+        ]
+        if not close and not is_consistent(candidate.chi_squared, candidate.snr):
+            return INCONSISTENT
+        self.accept(candidate)
+        if not close:
+            return ""
+        # Two mergers this close are believed only if together they leave nothing behind.
+        for source in (candidate, *close):
+            self._refresh(min(source.time, end), accept, always)
+        near = np.any([self.near(source.peaks[0]) for source in (candidate, *close)], axis=0)
+        left = self.triggers[near]
+        clean = not np.any(left["snr"] > accept[left["group"]])
+        if clean and candidate.snr > accept[candidate.group]:
+            return ""
+        self.drop(candidate)
+        return LEFT_OVER
+
+    def sift(self, accept: Array, consider: Array, always: Sequence[int] = ()) -> list[Candidate]:
+        """Follow up every trigger above its group's level in `consider`; returns those rejected.
+
+        The groups `always` are filtered wherever any is filtered again.
+        """
+        record, rejected, tried = self.residual.record, [], []
+        most = _MOST_TRIES + int((record.end - record.start) / DAY)
+        for attempt in count():
+            while True:
+                live = self.triggers["snr"] > consider[self.triggers["group"]]
+                for point, seen in tried:
+                    live &= ~self.near(point, seen)
+                if not live.any():
+                    return rejected
+                margins = self.triggers["snr"] - accept[self.triggers["group"]]
+                top = self.triggers[np.argmax(np.where(live, margins, -np.inf))]
+                if any(start <= top["seen"] <= end for start, end in self._current):
+                    break
+                self._refresh(top["seen"], consider, always)
+            if attempt == most:
+                break
+            near = self.near(top["point"], top["seen"])
+            candidate = self.follow(self.triggers[near & (self.triggers["snr"] > 0.8 * top["snr"])])
+            candidate.trigger_snr, candidate.group = float(top["snr"]), int(top["group"])
+            if reason := self._judge(candidate, accept, always):
+                candidate.rejection = reason
+                rejected.append(candidate)
+                tried.append((top["point"], top["seen"]))
+        raise CheckError(
+            f"The search met over {most} separate signals, so the data probably hold many "
+            "glitches. Remove them, or use `lisamesh infer`."
+        )

@@ -1,0 +1,101 @@
+"""One source's posterior, from the search's fit and the data without the other sources."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .arrays import Array
+from .data.covariance import Weighting
+from .data.noise_estimate import NoiseEstimate
+from .data.record import TdiRecord
+from .detection.candidates import landscape_about
+from .detection.chains import run_chains
+from .detection.peaks import SEARCH_BOX, Landscape, Peak, distinct
+from .detection.whitened import WhitenedData
+from .errors import CheckError
+from .inference.coordinates import Coordinates
+from .inference.exploration import Progress
+from .inference.posterior import infer_posterior
+from .inference.priors import Prior
+from .likelihood.exact import ExactLikelihood
+from .physics.parameters import Source
+from .physics.waveforms import waveform_named
+from .results.assembly import LOUDEST_RESIDUAL, with_posterior, without_posterior
+from .results.records import SourceResult
+from .settings import Settings
+from .threads import managed_threads
+
+_TIME_SLACK = 1500.0  # s; covers the delay between the frames, and a fit's error
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """All that the work needs, so that another process can do it."""
+
+    found: SourceResult
+    peaks: Array  # of the F-statistic
+    stretch: TdiRecord
+    weighting: Weighting
+    neighbours: Array  # the fits of sources that it overlaps, shape (n, 11)
+    prior: Prior
+    settings: Settings
+    number: int  # picks the random numbers
+
+    def __call__(self, progress: Progress = lambda stage, share: None) -> SourceResult:
+        found, settings, fit = self.found, self.settings, Source.of(self.found.best_fit)
+        time, times = found.best_fit["lisa_time"], self.prior.parts[self.prior.time]
+        slack = _TIME_SLACK + 0.5 * max(time - self.stretch.end, 0)
+        if not times.minimum - slack <= time <= times.maximum + slack:
+            return without_posterior(found, "It merges outside the prior on time.")
+        waveform, rng = (
+            waveform_named(settings.waveform),
+            np.random.default_rng([settings.seed, 2, self.number]),
+        )
+        exact = ExactLikelihood(self.stretch, self.weighting, waveform, fit, self.neighbours)
+        coordinates = Coordinates(self.prior, exact.orbit, time)
+        landscape, peaks, highest = self._within_prior(exact, fit, rng)
+
+        def show(stage: str, share: float) -> None:
+            progress(f"SNR {found.snr:.0f}: {stage.lower()}", share)
+
+        try:
+            posterior = infer_posterior(
+                exact,
+                coordinates,
+                landscape,
+                peaks,
+                settings.samples,
+                settings.likelihood,
+                rng,
+                show,
+            )
+        except CheckError as error:
+            excluded = "The priors exclude the best fit, and nothing inside them fits. Widen them."
+            lost = 2 * (highest - peaks[0].value) > LOUDEST_RESIDUAL**2
+            return without_posterior(found, excluded if lost else str(error))
+        return with_posterior(
+            found, float(exact.evaluate(fit.batch)[0]), posterior, coordinates, rng
+        )
+
+    def alone(self) -> SourceResult:
+        """On one core, as one of several processes."""
+        with managed_threads(1):
+            return self()
+
+    def _within_prior(
+        self, exact: ExactLikelihood, fit: Source, rng: np.random.Generator
+    ) -> tuple[Landscape, list[Peak], float]:
+        """The search ignores the prior, so its peaks may have to be found again inside it.
+
+        Also returns the highest F anywhere.
+        """
+        box, noise = np.hstack([self.prior.box, SEARCH_BOX[:, 4:]]), NoiseEstimate(self.weighting)
+        residual = replace(self.stretch, channels=self.stretch.channels - exact.template(fit))
+        data = WhitenedData(residual, noise, exact.model.waveform)
+        landscape = landscape_about(data, fit, self.peaks[0], box)
+        peaks = list(map(Peak, self.peaks, landscape.heights(self.peaks)))
+        if np.all((self.peaks[0] >= box[0]) & (self.peaks[0] <= box[1])):
+            return landscape, distinct(peaks), peaks[0].value
+        data = WhitenedData(self.stretch, noise, exact.model.waveform)
+        landscape, inside = run_chains(data, list(self.peaks[:3]), 0.0, box, rng)
+        return landscape, distinct(inside), peaks[0].value
