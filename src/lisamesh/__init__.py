@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from .pipeline import infer, run, search, simulate
     from .results.records import Results, SourceResult
     from .results.storage import load_results
+    from .stages import Stages
 
 __all__ = [
     "CheckError",
@@ -16,6 +17,7 @@ __all__ = [
     "LisameshError",
     "Results",
     "SourceResult",
+    "Stages",
     "infer",
     "load_results",
     "run",
@@ -28,6 +30,7 @@ _HOMES = {
     **dict.fromkeys(("run", "search", "infer", "simulate"), ".pipeline"),
     **dict.fromkeys(("Results", "SourceResult"), ".results.records"),
     "load_results": ".results.storage",
+    "Stages": ".stages",
 }
 
 

@@ -66,7 +66,7 @@ class Analysis:
         candidates = search.run() if points is None else search.start_from(points)
         candidates.sort(key=lambda candidate: candidate.fit.coalescence_time)
         sources = [found_source(f"source_{n}", c, orbit) for n, c in enumerate(candidates, 1)]
-        tracks = track_entries([] if points else search.tracks, candidates, sources)
+        tracks = track_entries(search.tracks, candidates, sources)
         weighting = search.residual.noise.weighting
         data = {
             **{"start": record.start, "duration": record.end - record.start, "step": record.step},

@@ -61,3 +61,6 @@ class Correction:
     def __call__(self, frequencies: Array) -> Array:
         """The smooth part, shape (3, frequencies)."""
         return np.exp(self._spline(np.log(np.clip(frequencies, *self.frequencies[[0, -1]]))))
+
+
+NO_CORRECTION = Correction()

@@ -19,7 +19,7 @@ from ..arrays import Array
 from ..errors import InputError
 from ..physics.detector import CHANNELS, Detector
 from ..physics.noise import Noise
-from .correction import Correction
+from .correction import NO_CORRECTION, Correction
 
 MOST_MISSING_SAMPLES = 4096
 FILTER_CYCLES = 12  # of the band's lowest frequency; the filter has died away by then
@@ -40,7 +40,7 @@ class Weighting:
     low: float
     high: float
     channels: str = CHANNELS
-    correction: Correction = Correction()
+    correction: Correction = NO_CORRECTION
 
     def spectra(self, frequencies: Array) -> Array:
         """The noise spectra as the likelihood takes them, shape (3, frequencies)."""
@@ -84,9 +84,14 @@ def whitening_filter(weighting: Weighting, step: float, length: int) -> Array:
 
 
 class InverseCovariance:
-    """N⁻¹ for `size` samples, of which those at the indices `missing` are unknown."""
+    """N⁻¹ for `size` samples, of which those at the indices `missing` are unknown.
 
-    def __init__(self, weighting: Weighting, step: float, size: int, missing: Array) -> None:
+    Single precision is over twice as fast, and enough for a search.
+    """
+
+    def __init__(
+        self, weighting: Weighting, step: float, size: int, missing: Array, precision: type = float
+    ) -> None:
         if len(missing) > MOST_MISSING_SAMPLES:
             raise InputError(
                 f"{len(missing)} samples are missing (NaN), and the limit is "
@@ -96,9 +101,11 @@ class InverseCovariance:
         self.taps = whitening_filter(weighting, step, min(weighting.filter_length(step), size))
         length = self.taps.shape[1]
         self._period = fft.next_fast_len(size + length, real=True)
-        self._weight = np.abs(fft.rfft(self.taps, self._period)) ** 2
+        self._unit = float(np.abs(self.taps).max())  # keeps everything in that precision's range
+        scaled = (self.taps / self._unit).astype(precision)
+        self._weight = np.abs(fft.rfft(scaled, self._period)) ** 2
         self._end_period = fft.next_fast_len(2 * length, real=True)
-        self._end_transfer = fft.rfft(self.taps, self._end_period)
+        self._end_transfer = fft.rfft(scaled, self._end_period)
         self._gap_factors = [self._factor_gaps(taps) for taps in self.taps] if len(missing) else []
 
     def __call__(self, series: Array) -> Array:
@@ -115,6 +122,7 @@ class InverseCovariance:
         return weighted * self._used
 
     def _without_gaps(self, series: Array) -> Array:
+        series = (series * self._unit).astype(self._weight.dtype, copy=False)
         spectra = fft.rfft(series, self._period)
         spectra *= self._weight
         weighted = fft.irfft(spectra, self._period, overwrite_x=True)[:, : self.size]
@@ -125,7 +133,7 @@ class InverseCovariance:
             ringing[:, :length] = 0
             back = fft.irfft(fft.rfft(ringing) * self._end_transfer.conj(), period)
             weighted[:, order][:, -length:] -= back[:, :length]
-        return weighted
+        return np.multiply(weighted, self._unit, dtype=float)
 
     def _factor_gaps(self, taps: Array) -> tuple[Array, bool]:
         """Cholesky factor of the gap-free N⁻¹ between the missing samples."""

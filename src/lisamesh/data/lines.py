@@ -60,7 +60,8 @@ def find_lines(record: TdiRecord, smooth: Weighting) -> Lines:
     blocks /= np.median(blocks, axis=-1, keepdims=True) / np.log(2) + 1e-30
     ratios = blocks.mean(axis=1).reshape(3, -1)[:, : len(f)].astype(float) + 1e-30
     ratios[:2] = ratios[:2].mean(axis=0)
-    ratios[:, f < smooth.low] = 1
+    # Where the weights have a floor, at the nulls and in T, the noise's detail does not matter.
+    ratios[(f < smooth.low) | (bare < 0.9 * smooth.spectra(held))] = 1
     return lines_above_floor(f[1], ratios, np.array([2, 2, 1]) * power.shape[1] / 1.1)
 
 

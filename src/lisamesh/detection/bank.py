@@ -6,6 +6,7 @@ waveforms are covered by balls in those coordinates, and each ball's mean is a t
 """
 
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -19,31 +20,31 @@ from ..errors import InputError
 from ..physics.constants import DAY, SOLAR_MASS
 from ..physics.parameters import chirp_mass, to_smooth
 from ..physics.waveforms import Waveform, frequency_at, time_to_merger
-from .shapes import SMALLEST_RATIO, Draws, Shapes
+from .shapes import SMALLEST_RATIO, Draws, shapes_of
 
 MINIMAL_MATCH = 0.7  # of the whole filter against whole signals, for 99% of them
 LONGEST_STRETCH = 45 * DAY  # of a late merger's template; LISA turns too much in more
-_CELL_RATIO = 2.0  # in chirp mass
+_CELL_RATIO, _LIGHT = 2.0, 6e4  # in chirp mass
 _WINDOW_RATIO = 1.35  # in a late merger's frequency when the data end
 _NODES = 32
 _TAPER = 0.1  # half its width in ln f
-_GROUP_SIZE, _LATE_GROUP_SIZE = 64, 256
+_GROUP_SIZE, _LATE_GROUP_SIZE = 160, 320
 _FIRST_DRAWS, _DRAWS_PER_TEMPLATE = 300, 10
 
 
 class _Fineness(NamedTuple):
     lost_below: float  # share of the SNR² that is left out of the band
     lost_above: float
-    radius: float  # the match is about exp(-radius² / 2) or more
+    radius: float  # r.m.s. phase error [rad] at a ball's edge
     samples: float  # in time, for each inverse r.m.s. bandwidth
 
 
 # Long chirps need many templates, most of all for their first cycles, so they are placed coarsely.
 _FINENESS = {  # by the number of cycles
     3: _Fineness(0.01, 0.01, 0.35, 12),
-    300: _Fineness(0.10, 0.04, 0.70, 8),
-    1500: _Fineness(0.12, 0.05, 0.75, 8),
-    6000: _Fineness(0.24, 0.04, 0.75, 8),
+    300: _Fineness(0.08, 0.04, 0.80, 8),
+    1500: _Fineness(0.13, 0.05, 1.05, 7.5),
+    4000: _Fineness(0.28, 0.04, 1.25, 7.5),
 }
 
 
@@ -188,7 +189,7 @@ class _Placer:
         self, waveform: Waveform, weighting: Weighting, masses: tuple[float, float], latest: float
     ) -> None:
         self.weighting, self.masses, self.latest = weighting, masses, latest
-        self.shapes = Shapes(waveform, int(400 * max(1e5 / masses[0], 1)))
+        self.shapes = shapes_of(waveform, min(masses[0], 1e5))
         self.rng = np.random.default_rng(0)
 
     def sensitivity(self, f: Array) -> Array:
@@ -203,9 +204,10 @@ def mean_response(weighting: Weighting, frequencies: Array) -> Array:
     return detector.common_factor(frequencies) / np.hypot(1, 0.8 * x)
 
 
+@lru_cache(maxsize=4)
 def place_templates(
     waveform: Waveform, weighting: Weighting, masses: tuple[float, float], latest: float
-) -> list[Group]:
+) -> tuple[Group, ...]:
     """For a range of total mass, and mergers up to `latest` seconds after the data end."""
     # Above this mass, even the ringdown is below the band.
     heaviest = min(masses[1], 0.1 / (weighting.low * SOLAR_MASS))
@@ -219,7 +221,9 @@ def place_templates(
     edges = np.geomspace(*ends, int(np.log(ends[1] / ends[0]) / np.log(_CELL_RATIO)) + 2)
     bank = []
     for chirps in pairwise(edges):
-        whole = _Cell(placer, chirps, None).groups()
+        # Light cells are halved, because their cost and their best band change quickly with mass.
+        parts = np.geomspace(*chirps, 3 if chirps[0] < _LIGHT else 2)
+        whole = [g for part in pairwise(parts) for g in _Cell(placer, part, None).groups()]
         if not whole:
             continue
         bank += whole
@@ -230,4 +234,4 @@ def place_templates(
             lightest = max(chirps[0], (time_to_merger(top, 1.0) / latest) ** 0.6)
             bank += _Cell(placer, (lightest, chirps[1]), (top / _WINDOW_RATIO, top)).groups()
             top /= _WINDOW_RATIO
-    return bank
+    return tuple(bank)

@@ -53,15 +53,22 @@ def _summary(landscape: Landscape, peaks: list[Peak]) -> tuple[Source, Array, fl
     return landscape.source_at(best.point), points, best.snr, chi_squared
 
 
+def from_chains(
+    data: WhitenedData, starts: list[Array], lowest: float, rng: np.random.Generator
+) -> Candidate:
+    landscape, peaks = run_chains(data, starts, lowest, SEARCH_BOX, rng)
+    chains = estimate(peaks[0].point, peaks[0].snr) | {"sky_modes": _sky_mode_deficits(peaks)}
+    return Candidate(*_summary(landscape, distinct(peaks)), {"chains": chains})
+
+
 def follow_up(
     data: WhitenedData, starts: Array, lowest: float, rng: np.random.Generator
 ) -> Candidate:
     """The finer banks and the chains, from `starts` of shape (n, 5) that hold above `lowest`."""
     zoomed = zoom(data, starts, lowest)
-    landscape, peaks = run_chains(data, [peak.point for peak in zoomed], lowest, SEARCH_BOX, rng)
-    chains = estimate(peaks[0].point, peaks[0].snr) | {"sky_modes": _sky_mode_deficits(peaks)}
-    stages = {"fine_bank": estimate(zoomed[0].point, zoomed[0].snr), "chains": chains}
-    return Candidate(*_summary(landscape, distinct(peaks)), stages)
+    candidate = from_chains(data, [peak.point for peak in zoomed], lowest, rng)
+    candidate.stages = {"fine_bank": estimate(zoomed[0].point, zoomed[0].snr)} | candidate.stages
+    return candidate
 
 
 def _sky_mode_deficits(peaks: list[Peak]) -> list[float | None]:

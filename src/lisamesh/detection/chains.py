@@ -11,6 +11,7 @@ from ..physics.frames import SKY_MODES, Orientation, sky_mode_image
 from ..physics.waveforms import time_to_merger
 from ..sampling.moves import EigenJump, Mirror, Move, UniformJump, metropolis
 from ..sampling.target import Population
+from .local_bank import local_peaks
 from .peaks import Landscape, Peak, distinct, reach
 from .whitened import WhitenedData
 
@@ -116,6 +117,9 @@ def run_chains(
             points = climb(band, points)
         if whole or not step:
             landscape = climb.landscape(band, points[0])
+            rivals = local_peaks(landscape.statistic, points[0], 0.95, _CLIMBED)
+            level = 0.95 * landscape.heights(points[0][None])[0] - 10
+            points += [np.clip(point, *box) for point, value in rivals if value > level]
             visited = anneal(landscape, points, rng)
             order = np.argsort(-visited.log_likelihood)
             # Chains that never bettered their start would only climb the same peak again.

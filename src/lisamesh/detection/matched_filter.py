@@ -17,6 +17,7 @@ from scipy.special import ndtr
 
 from ..arrays import Array, compiled
 from ..physics.constants import DAY, HOUR
+from ..physics.trigonometry import phasors
 from ..threads import thread_count
 from .bank import Group, arrivals, mean_response
 from .whitened import WhitenedData
@@ -60,11 +61,6 @@ def _keep_loudest(
                 best[i] = max(value, best[i])
 
 
-def _phasors(phases: Array) -> Array:
-    phases = (phases - 2 * np.pi * np.round(phases / (2 * np.pi))).astype(np.float32)
-    return np.stack([np.cos(phases), np.sin(phases)], axis=-1).view(np.complex64)[..., 0]
-
-
 class _Filter:
     """One group, ready to run on any data."""
 
@@ -89,12 +85,12 @@ class _Filter:
         """`count` samples, from `start`, of the overlap with the shared chirp, shifted in frequency."""
         f, rate = self.group.frequencies, self.group.sample_rate
         first, last = start + self.extent[0], start + count / rate + self.extent[1]
-        spectra, origin, spacing = data.band_spectra(first, last, f[-1])
+        spectra, origin, spacing = data.band_spectra(first, last, f[-1], channels=2)
         bins = np.arange(np.ceil(f[0] / spacing), f[-1] / spacing, dtype=int)
         size = fft.next_fast_len(max(int(np.ceil(rate / spacing)), len(bins)))
         fine = bins * spacing
         phases = CubicSpline(f, self.shared)(fine) - 2 * np.pi * fine * (start - origin)
-        product = spectra[:, bins[0] : bins[-1] + 1] * _phasors(-phases)
+        product = spectra[:, bins[0] : bins[-1] + 1] * phasors(-phases)
         return fft.ifft(product, size, norm="forward", overwrite_x=True), spacing
 
     def _share_seen(self, data: WhitenedData, times: Array) -> Array:
@@ -129,7 +125,7 @@ class _Filter:
         count = -(-len(times) // hop)
         series = np.pad(series[:, : count * hop + 2 * margin], ((0, 0), (0, length)))
         blocks = np.lib.stride_tricks.sliding_window_view(series, length, axis=1)[:, ::hop]
-        blocks = fft.fft(blocks[:, :count])
+        blocks = fft.fft(blocks[:, :count], norm="forward")
 
         fine = np.ceil(f[0] / spacing) * spacing + rate / length * np.arange(length)
         fine = fine[fine < f[-1]]
@@ -139,7 +135,7 @@ class _Filter:
         response /= np.abs(response).max()
         amplitudes /= np.abs(amplitudes).max(axis=1, keepdims=True)
         kernels = np.zeros((len(amplitudes), length), np.complex64)
-        kernels[:, : len(fine)] = _phasors((self.shared - group.phases) @ spread)
+        kernels[:, : len(fine)] = phasors((self.shared - group.phases) @ spread)
         kernels[:, : len(fine)] *= amplitudes * response.conj()
 
         # Each block is weighted by the noise at the times when its frequencies arrive.
@@ -157,7 +153,8 @@ class _Filter:
             some = slice(block, block + rows)
             for first in range(0, len(kernels), batch):
                 few = slice(first, first + batch)
-                overlaps = fft.ifft(blocks[:, some] * kernels[few, None, None], overwrite_x=True)
+                overlaps = blocks[:, some] * kernels[few, None, None]
+                overlaps = fft.ifft(overlaps, norm="forward", overwrite_x=True)
                 _keep_loudest(
                     overlaps.view(np.float32), np.ascontiguousarray(scales[few, :, some]), first,
                     margin, power[some], which[some],
@@ -192,7 +189,8 @@ class MatchedFilter:
     def lookback(self, groups: Sequence[int], late: bool) -> float:
         """Seconds of data that these groups need on each side, with or without the late ones."""
         filters = [self._filters[i] for i in groups if late or not self.bank[i].late]
-        return max(max(-f.extent[0] - (f.group.late or (0,))[0], f.extent[1]) for f in filters)
+        reaches = [max(-f.extent[0] - (f.group.late or (0,))[0], f.extent[1]) for f in filters]
+        return max(reaches, default=0.0)
 
     def __call__(self, data: WhitenedData, groups: Sequence[int], start: float, end: float) -> Scan:
         """Each group's loudest template in every two hours between these times."""
@@ -204,7 +202,6 @@ class MatchedFilter:
             triggers["group"] = index
             return Scan(triggers, np.sum([part.counts for part in parts], axis=0))
 
-        data.prepare_bands()
         with ThreadPoolExecutor(thread_count()) as pool:
             scans = list(pool.map(scan, groups))
         return Scan(

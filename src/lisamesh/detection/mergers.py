@@ -8,7 +8,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..data.conditioning import choose_noise
-from ..data.correction import Correction
+from ..data.correction import NO_CORRECTION
 from ..data.record import TdiRecord
 from ..errors import InputError
 from ..physics.constants import DAY, HOUR
@@ -31,7 +31,7 @@ _FAINTEST_START = 7.0  # SNR; noise alone gives nearly as much
 
 
 class Search:
-    """`sifter` holds the sources found so far, and `residual` the data without them."""
+    """`residual` is the data without the sources that have been found."""
 
     def __init__(
         self, record: TdiRecord, settings: Settings, progress: Callable[[str, float], None]
@@ -43,21 +43,21 @@ class Search:
         noise, self.noise_origin = choose_noise(record, settings, cleaned=False)
         self.residual = Residual(record, noise, self.waveform)
         self.rng = np.random.default_rng([settings.seed, 3])
+        self.tracks: list[Track] = []
         self.near_misses: list[Candidate] = []
 
-    @cached_property
-    def tracks(self) -> list[Track]:
+    def find_tracks(self) -> list[Track]:
         self.progress("Finding tracks", 0.0)
         return find_tracks(self.residual.record, self.residual.noise)
 
-    def place(self, masses: tuple[float, float], latest: float) -> list[Group]:
+    def place(self, masses: tuple[float, float], latest: float) -> tuple[Group, ...]:
         weighting = self.residual.noise.weighting
         if self.noise_origin == "measured":  # the first measurement holds lines that will go
-            weighting = replace(weighting, correction=Correction())
+            weighting = replace(weighting, correction=NO_CORRECTION)
         return place_templates(self.waveform, weighting, masses, latest)
 
     @cached_property
-    def bank(self) -> list[Group]:
+    def bank(self) -> tuple[Group, ...]:
         self.progress("Placing templates", 0.0)
         search = self.settings.search
         return self.place((search.minimum_mass, search.maximum_mass), search.days_after_end * DAY)
@@ -90,7 +90,10 @@ class Search:
 
     def run(self) -> list[Candidate]:
         """Every significant merger, loudest first."""
-        sifter = Sifter(self.residual, MatchedFilter(self.bank), self.tracks, self.rng)
+        self.tracks = self.find_tracks()
+        self.sifter = sifter = Sifter(
+            self.residual, MatchedFilter(self.bank), self.tracks, self.rng
+        )
         record, wanted = self.residual.record, self.settings.search.false_alarm_rate
         self._take_loud(sifter)
         self.measure_noise()
@@ -99,7 +102,7 @@ class Search:
 
         self.progress("Filtering the whole bank", 0.0)
         counts = sifter.scan(range(len(self.bank)), record.start, record.end).counts
-        background = Background(self.bank, counts, record.end - record.start)
+        self.background = background = Background(self.bank, counts, record.end - record.start)
         thresholds = background.thresholds(wanted)
         self.progress("Fitting the faint mergers", 0.0)
         self.near_misses = sifter.sift(thresholds, background.thresholds(_NEAR_MISS_RATE))

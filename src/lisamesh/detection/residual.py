@@ -22,6 +22,7 @@ class Residual:
         self.noise, self.waveform = noise, waveform
         self.record = replace(record, channels=record.channels.copy())
         self._signals: dict[Hashable, tuple[slice, Array]] = {}
+        self._last: tuple[float, float, WhitenedData] | None = None  # while nothing has changed
 
     def subtract(self, key: Hashable, source: Source) -> None:
         """This takes the place of any earlier fit under the same key."""
@@ -41,10 +42,12 @@ class Residual:
             signal.astype(np.float32),
         )
         self.record.channels[:, samples] -= kept
+        self._last = None
 
     def restore(self, key: Hashable) -> None:
         samples, signal = self._signals.pop(key)
         self.record.channels[:, samples] += signal
+        self._last = None
 
     def with_source(self, key: Hashable) -> TdiRecord:
         """The data less all the others, as far as this source's likelihood can reach."""
@@ -64,8 +67,11 @@ class Residual:
         """N⁻¹ of the residual, right between these times."""
         record, margin = self.record, self._settling
         start, end = np.clip([start, end], record.start, record.end)
-        part = record.between(start - margin, end + margin)
-        return WhitenedData(part, self.noise, self.waveform, (record.start, record.end))
+        last = self._last
+        if not (last and last[0] <= start and end <= last[1] and last[2].noise is self.noise):
+            part, limits = record.between(start - margin, end + margin), (record.start, record.end)
+            last = self._last = start, end, WhitenedData(part, self.noise, self.waveform, limits)
+        return last[2]
 
     def whitened_along(self, point: Array) -> WhitenedData:
         """The same, over all of a source like the one at this point of the F-statistic."""

@@ -1,5 +1,6 @@
 """Many (2,2) waveforms, cheaply. Total mass only stretches a waveform along the frequency axis."""
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -67,6 +68,12 @@ class Shapes:
 
     def chirp_masses(self, draws: Draws) -> Array:
         return draws.total_masses * self.chirp_shares[draws.shapes]
+
+
+@cache
+def shapes_of(waveform: Waveform, lightest: float) -> Shapes:
+    """Enough of them for a bank that goes down to this total mass."""
+    return Shapes(waveform, int(400 * 1e5 / lightest))
 
 
 @compiled

@@ -86,7 +86,10 @@ class Sifter:
         self.sources.append(candidate)
         self.residual.subtract(candidate, candidate.fit)
         self.forget()
-        if others := self._overlapping(candidate):
+        residual, others = self.residual, self._overlapping(candidate)
+        # Lines and the data's end make the F-statistic approximate until its fit is subtracted.
+        cut = candidate.time > residual.record.end - _ringing(candidate.peaks[0])
+        if others or cut or residual.noise.weighting.correction.lines.count:
             self.refit([*others, candidate])
 
     def drop(self, candidate: Candidate) -> None:
@@ -95,14 +98,14 @@ class Sifter:
         self.forget()
         self.refit(self._overlapping(candidate))
 
-    def _overlapping(self, candidate: Candidate) -> list[Candidate]:
+    def _overlapping(self, candidate: Candidate, within: float = _OVERLAPPING) -> list[Candidate]:
         end = self.residual.record.end
         return [
             other
             for other in self.sources
             if other is not candidate
             and abs(min(other.time, end) - min(candidate.time, end))
-            < max(_OVERLAPPING, _ringing(other.peaks[0]), _ringing(candidate.peaks[0]))
+            < max(within, _ringing(other.peaks[0]), _ringing(candidate.peaks[0]))
         ]
 
     def refit(self, candidates: Sequence[Candidate]) -> None:
@@ -122,12 +125,12 @@ class Sifter:
                     c for c in (*self._overlapping(candidate), candidate) if c not in waiting
                 ]
 
-    def _refresh(self, time: float, levels: Array, always: Sequence[int]) -> None:
+    def _refresh(self, time: float, levels: Array) -> None:
         """Filter again the groups and times about this one that have triggers above `levels`."""
         triggers = self.triggers[np.abs(self.triggers["seen"] - time) < _RESCAN_REACH]
         loud = triggers[triggers["snr"] > levels[triggers["group"]]]
         if len(loud):
-            groups = sorted({*loud["group"].tolist(), *always})
+            groups = np.unique(loud["group"]).tolist()
             self.scan(groups, loud["seen"].min() - 3 * HOUR, loud["seen"].max() + 3 * HOUR)
 
     def _is_left_over(self, candidate: Candidate, known: Candidate) -> bool:
@@ -137,40 +140,30 @@ class Sifter:
         alike = abs(candidate.peaks[0, 0] - known.peaks[0, 0]) < np.log(5)
         return alike and abs(candidate.time - known.time) < _SAME_MERGER * mass + 0.1 * late
 
-    def _judge(self, candidate: Candidate, accept: Array, always: Sequence[int]) -> str:
+    def _judge(self, candidate: Candidate, accept: Array) -> str:
         """Accept the candidate, or say why not."""
         if any(self._is_left_over(candidate, known) for known in self.sources):
             return LEFT_OVER
         if min(candidate.trigger_snr, candidate.snr) < accept[candidate.group]:
             return TOO_FAINT
-        end, point = self.residual.record.end, candidate.peaks[0]
-        close = [
-            known
-            for known in self.sources
-            if abs(min(known.time, end) - min(candidate.time, end))
-            < max(_ringing(point), _ringing(known.peaks[0]))
-        ]
-        if not close and not is_consistent(candidate.chi_squared, candidate.snr):
-            return INCONSISTENT
+        close = self._overlapping(candidate, 0.0)
         self.accept(candidate)
-        if not close:
-            return ""
+        reason = "" if is_consistent(candidate.chi_squared, candidate.snr) else INCONSISTENT
         # Two mergers this close are believed only if together they leave nothing behind.
-        for source in (candidate, *close):
-            self._refresh(min(source.time, end), accept, always)
-        near = np.any([self.near(source.peaks[0]) for source in (candidate, *close)], axis=0)
-        left = self.triggers[near]
-        clean = not np.any(left["snr"] > accept[left["group"]])
-        if clean and candidate.snr > accept[candidate.group]:
-            return ""
-        self.drop(candidate)
-        return LEFT_OVER
+        if close and (reason or not self._is_clean([candidate, *close], accept)):
+            reason = LEFT_OVER
+        if reason:
+            self.drop(candidate)
+        return reason
 
-    def sift(self, accept: Array, consider: Array, always: Sequence[int] = ()) -> list[Candidate]:
-        """Follow up every trigger above its group's level in `consider`; returns those rejected.
+    def _is_clean(self, sources: list[Candidate], accept: Array) -> bool:
+        for source in sources:
+            self._refresh(min(source.time, self.residual.record.end), accept)
+        left = self.triggers[np.any([self.near(source.peaks[0]) for source in sources], axis=0)]
+        return not np.any(left["snr"] > accept[left["group"]])
 
-        The groups `always` are filtered wherever any is filtered again.
-        """
+    def sift(self, accept: Array, consider: Array) -> list[Candidate]:
+        """Follow up every trigger above its group's level in `consider`; returns those rejected."""
         record, rejected, tried = self.residual.record, [], []
         most = _MOST_TRIES + int((record.end - record.start) / DAY)
         for attempt in count():
@@ -184,13 +177,13 @@ class Sifter:
                 top = self.triggers[np.argmax(np.where(live, margins, -np.inf))]
                 if any(start <= top["seen"] <= end for start, end in self._current):
                     break
-                self._refresh(top["seen"], consider, always)
+                self._refresh(top["seen"], consider)
             if attempt == most:
                 break
             near = self.near(top["point"], top["seen"])
             candidate = self.follow(self.triggers[near & (self.triggers["snr"] > 0.8 * top["snr"])])
             candidate.trigger_snr, candidate.group = float(top["snr"]), int(top["group"])
-            if reason := self._judge(candidate, accept, always):
+            if reason := self._judge(candidate, accept):
                 candidate.rejection = reason
                 rejected.append(candidate)
                 tried.append((top["point"], top["seen"]))

@@ -20,7 +20,7 @@ _LONGEST_BIN, _SHRINK = 2 * DAY, 1.5
 _FEWEST_PEAKS, _FEWEST_POINTS = 3, 5  # to seed the second pass, and to make a chirp
 _FOLLOWING = 0.75 * THRESHOLD  # the second pass looks in few places, so it can go lower
 _MISSES = 3  # in a row, that end a track
-_LAST_FREQUENCY = 0.014  # times the chirp mass in seconds; the law fails soon after the last orbit
+_LAST_FREQUENCY = 0.0095  # times the chirp mass in seconds: equal masses' last stable orbit
 _SCATTER = 0.35  # of a chirp's points, in frequency bins
 _LONE_POWER, _LONG_RIDGE = 35.0, 8  # either makes something that fits no chirp worth listing
 
@@ -69,6 +69,19 @@ def _columns(points: Array) -> tuple[Array, Array, Array]:
     return ordered["time"], ordered["frequency"], ordered["duration"]
 
 
+def _point_near(
+    record: TdiRecord, noise: NoiseEstimate, time: float, frequency: float, duration: float
+) -> Array | None:
+    """A peak that is off the track is an outlier, unless a shorter time bin brings it back."""
+    for length in (duration, duration / _SHRINK):
+        peaks = peaks_near(record, noise, time, frequency, length)
+        if peaks is None or peaks["power"][2] < _FOLLOWING:
+            continue
+        if abs(peaks["frequency"][2] - frequency) * length < 1:
+            return peaks
+    return None
+
+
 def _follow(record: TdiRecord, noise: NoiseEstimate, seed: Array) -> Array:
     """The second pass, out from a seed both ways. Shape (points, 3), for A, E and both."""
     found: list[Array] = []
@@ -88,18 +101,12 @@ def _follow(record: TdiRecord, noise: NoiseEstimate, seed: Array) -> Array:
                 break
             # Bins shrink until the frequency moves by under one bin from each to the next.
             longest = min(np.sqrt(16 * left / (3 * frequency)), _LONGEST_BIN)
-            duration = _LONGEST_BIN / _SHRINK ** np.ceil(
-                np.log(_LONGEST_BIN / longest) / np.log(_SHRINK)
-            )
-            misses += 1
-            for length in (duration, duration / _SHRINK):
-                peaks = peaks_near(record, noise, time, frequency, length)
-                if peaks is not None and peaks["power"][2] > _FOLLOWING:
-                    if abs(peaks["frequency"][2] - frequency) * length < 1:
-                        if way < 0 or time != middle:
-                            found.append(peaks)
-                        misses = 0
-                        break
+            shrinks = np.ceil(np.log(_LONGEST_BIN / longest) / np.log(_SHRINK))
+            duration = _LONGEST_BIN / _SHRINK**shrinks
+            peaks = _point_near(record, noise, time, frequency, duration)
+            misses = misses + 1 if peaks is None else 0
+            if peaks is not None and (way < 0 or time != middle):
+                found.append(peaks)
             time += way * duration / 2
     return np.array(found, PEAK).reshape(-1, 3)
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy import fft
+from scipy.special import ndtr
 
 from ..arrays import Array
 from ..data.covariance import InverseCovariance
@@ -40,28 +41,24 @@ class WhitenedData:
         self.start, self.step = record.start, record.step
         self.limits = limits or (record.start, record.end)
         self.model = SignalModel(waveform, record.detector)
-        operator = InverseCovariance(self.weighting, record.step, record.size, record.missing)
-        self._taps, self._weighted = operator.taps[0], operator(np.nan_to_num(record.channels))
+        operator = InverseCovariance(
+            self.weighting, record.step, record.size, record.missing, np.float32
+        )
         # A strain of this size keeps overlaps in single precision's range.
         self.unit = float(np.sqrt(self.weighting.spectra(np.array([self.weighting.low]))[0, 0]))
-        self._thinned: list[Array] = []
-
-    def prepare_bands(self) -> None:
-        """Make A and E at each lower sample rate, which `band_spectra` then only reads."""
-        if self._thinned:
-            return
-        self._thinned = [(self._weighted[:2] * self.unit).astype(np.float32)]
-        size = (
-            fft.next_fast_len((self._weighted.shape[1] >> _HALVINGS) + 64, real=True) << _HALVINGS
-        )
-        spectra = fft.rfft(self._thinned[0], size)
+        self._taps = operator.taps[0]
+        series = (operator(np.nan_to_num(record.channels)) * self.unit).astype(np.float32)
+        size = fft.next_fast_len((record.size >> _HALVINGS) + 64, real=True) << _HALVINGS
+        self._thinned, spectra = [series], fft.rfft(series, size)
         for level in range(1, _HALVINGS + 1):
             part = spectra[:, : (size >> level) // 2]
-            fade = np.sin(np.pi / 2 * np.minimum(np.linspace(8, 0, part.shape[1]), 1)) ** 2
-            self._thinned.append(fft.irfft(part * fade.astype(np.float32), size >> level))
+            fade = np.minimum(np.linspace(8, 0, part.shape[1], dtype=np.float32), 1)
+            self._thinned.append(fft.irfft(part * np.sin(np.pi / 2 * fade) ** 2, size >> level))
 
-    def band_spectra(self, start: float, end: float, top: float) -> tuple[Array, float, float]:
-        """Overlaps of A and E with a strain `unit` in each frequency bin up to `top` or more.
+    def band_spectra(
+        self, start: float, end: float, top: float, channels: int = 3, tapered: bool = False
+    ) -> tuple[Array, float, float]:
+        """Overlaps with a strain `unit` in each frequency bin, up to `top` or more.
 
         Also returns their time origin and the bins' spacing.
         """
@@ -69,10 +66,13 @@ class WhitenedData:
         step = self.step * 2**level
         first, size = int((start - self.start) // step), int((end - start) / step) + 2
         size = fft.next_fast_len(size, real=True)
-        spectra = fft.rfft(_segment(self._thinned[level], first, size)) * np.float32(
-            2 / size / step
-        )
-        return spectra, self.start + first * step, 1 / (size * step)
+        series = _segment(self._thinned[level][:channels], first, size)
+        if tapered:
+            ramp = np.sin(np.linspace(0, np.pi / 2, size // 8 + 1)) ** 2
+            series[:, : len(ramp)] *= ramp
+            series[:, -len(ramp) :] *= ramp[::-1]
+        spacing = 1 / (size * step)
+        return fft.rfft(series) * np.float32(2 * spacing), self.start + first * step, spacing
 
     def along_track(self, point: Array, lowest: float = 0.0) -> Spectrum:
         """Each band from a segment just long enough to hold it, so that the bins are few."""
@@ -86,33 +86,32 @@ class WhitenedData:
         since = max(0.8 * (min(time, last_time) - first_time), 100 * mass) + max(late, 0)
         top = min(self.model.waveform.last_frequency / mass, weighting.high)
         centre, width = last_frequency_seen(late, chirp)
-        top = max(min(top, centre - width), weighting.low)
+        top = max(min(top, centre + 3 * width), weighting.low)
         lowest = max(lowest, 0.7 * weighting.low, frequency_at(since, chirp))
         lowest = min(lowest, top / 3 if late < 0 else 0.7 * min(top, frequency_at(late + 1, chirp)))
         bands, cut = [], None
         while top > lowest:
             bottom = max(frequency_at(0.4 * duration, chirp), lowest)
             if duration >= longest:
-                bottom, duration = (
-                    lowest,
-                    max(longest, 1.2 * time_to_merger(lowest, chirp) * (late > 0)),
-                )
-            size = fft.next_fast_len(int(1.25 * duration / step), real=True)
-            first = int((time - duration - self.start) // step)
-            series, start = _segment(self._weighted, first, size), self.start + first * step
-            ramp = np.sin(np.linspace(0, np.pi / 2, size // 8)) ** 2
-            series[:, : len(ramp)] *= ramp
-            series[:, -len(ramp) :] *= ramp[::-1]
-            spacing = 1 / (size * step)
+                bottom = lowest
+                duration = max(longest, 1.2 * time_to_merger(lowest, chirp) * (late > 0))
+            segment = time - duration, time + duration / 4
+            spectra, start, spacing = self.band_spectra(*segment, top, tapered=True)
             bins = np.arange(np.ceil(bottom / spacing), np.ceil(top / spacing), dtype=int)
             f = bins * spacing
             shift = np.exp(2j * np.pi * f * (time - start))
             gain = 1 / self.noise.drift(f, time - time_to_merger(f, chirp))
-            overlap = 2 * spacing * fft.rfft(series)[:, bins] * shift * gain
-            if not bands and late > -_RINGING * mass - 60 * step:
-                causal = np.exp(1j * np.angle(fft.rfft(self._taps, size)[bins]))
-                cut = Cut(causal * shift.conj(), (last_time - start) * spacing)
-            bands.append((f, overlap, 4 * spacing * weighting(f) * weighting.used * gain))
+            fade = ndtr((centre - f) / width)
+            overlap = spectra[:, bins] * (shift * gain * fade / self.unit)
+            weight = 4 * spacing * weighting(f) * weighting.used * gain * fade**2
+            bands.append((f, overlap, weight))
+            if len(bands) == 1 and late > -_RINGING * mass - 60 * step:
+                delays = np.angle(fft.rfft(self._taps, round(1 / spacing / step))[bins])
+                left = max(late, 30 * mass)
+                period = 1 / frequency_at(left, chirp)
+                fall = max(period, np.sqrt(2 / 3 * left * period))
+                turn = np.exp(1j * delays) * shift.conj()
+                cut = Cut(turn, (last_time - start) * spacing, fall * spacing)
             top, duration = min(top, bottom), 4 * duration
         f, overlap, weight = (np.concatenate(p, axis=-1) for p in zip(*bands[::-1], strict=True))
         return Spectrum(f, overlap, weight, time, cut)

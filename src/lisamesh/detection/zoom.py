@@ -4,14 +4,17 @@ import numpy as np
 
 from ..arrays import Array
 from ..likelihood.fstatistic import FStatistic
+from .local_bank import local_peaks
 from .peaks import SEARCH_BOX, Landscape, Peak, distinct
 from .whitened import WhitenedData
 
 MINIMAL_MATCHES = (0.9, 0.97, 0.995)
 # From near the pole, the two polarisations can make any pair of amplitudes in A and E.
-_POLE = (0.0, 1.3)
+POLE = (0.0, 1.3)
 _RECENTRINGS = 3
-_KEPT = 0.93  # of the best SNR; a lower start gets no finer bank
+_RIVALS = 5  # peaks that are handed on
+_KEPT = 0.9  # of the best F, less a little for noise
+_WORTH_A_BANK = 0.9  # of the best SNR so far
 
 
 def _best_on_grids(landscape: Landscape, peak: Peak, match: float, dimensions: int) -> Peak:
@@ -28,22 +31,24 @@ def _best_on_grids(landscape: Landscape, peak: Peak, match: float, dimensions: i
 
 def zoom(data: WhitenedData, starts: Array, lowest: float) -> list[Peak]:
     """From `starts` of shape (n, 5), on the frequencies above `lowest`. The best is first."""
-    box = np.hstack([SEARCH_BOX[:, :5], [_POLE, _POLE]])
-    fits = []
-    for start in starts:
-        point = np.clip(np.append(start, _POLE), *box)
-        landscape = Landscape(FStatistic(data.model, data.along_track(point, lowest), point), box)
-        fits.append((Peak(point, float(landscape.heights(point[None])[0])), landscape))
-    for match in MINIMAL_MATCHES:
-        finest = match == MINIMAL_MATCHES[-1]
-        fits.sort(key=lambda fit: -fit[0].value)
-        for index, (peak, landscape) in enumerate(fits[:1] if finest else fits):
-            if peak.snr >= _KEPT * fits[0][0].snr:
-                fits[index] = _best_on_grids(landscape, peak, match, 3 + finest), landscape
+    box = np.hstack([SEARCH_BOX[:, :5], [POLE, POLE]])
+
+    def landscape_at(point: Array) -> Landscape:
+        return Landscape(FStatistic(data.model, data.along_track(point, lowest), point), box)
+
     peaks = []
-    for index, (peak, landscape) in enumerate(fits):
-        if not index:
-            sky = Landscape(landscape.statistic, SEARCH_BOX).best_skies(peak.point, 1)[0][5:]
-        point = np.append(peak.point[:5], sky)
+    for start in starts:
+        point = np.clip(np.append(start, POLE), *box)
+        landscape = landscape_at(point)
         peaks.append(Peak(point, float(landscape.heights(point[None])[0])))
-    return distinct(peaks, np.inf)
+        if peaks[-1].snr > _WORTH_A_BANK * max(peak.snr for peak in peaks):
+            peaks += local_peaks(landscape.statistic, point, MINIMAL_MATCHES[0], _RIVALS)
+    first, *rivals = distinct(peaks, np.inf)[:_RIVALS]
+    landscape = landscape_at(first.point)
+    best = Peak(first.point, float(landscape.heights(first.point[None])[0]))
+    for dimensions, match in enumerate(MINIMAL_MATCHES[1:], 3):
+        best = _best_on_grids(landscape, best, match, dimensions)
+    sky = Landscape(landscape.statistic, SEARCH_BOX).best_skies(best.point, 1)[0]
+    rivals = [peak for peak in rivals if peak.value > _KEPT * first.value - 8]
+    best = Peak(sky, float(landscape.heights(sky[None])[0]))
+    return [best, *(Peak(np.append(point[:5], sky[5:]), value) for point, value in rivals)]

@@ -8,6 +8,8 @@ which leaves a point of seven coordinates: the four of `to_smooth`, then the tim
 latitude in the LISA frame.
 """
 
+from functools import lru_cache, partial
+
 import numpy as np
 
 from ..arrays import Array
@@ -15,18 +17,18 @@ from ..physics.frames import source_from_columns
 from ..physics.parameters import Source, from_smooth
 from ..physics.response import LANES, Response
 from ..physics.signal import SignalModel
-from ..physics.waveforms import chirps
+from ..physics.waveforms import Waveform, chirps
 from .spectrum import Cut, Spectrum
 
 _BINS = 192
-_LEAST_SEEN = 1e-3  # share of a combination of bins that is taken to be before the data's end
+_LEAST_SEEN = 1e-4  # share of a combination of bins that is taken to be before the data's end
 
 
 def _seen_part(cut: Cut, whitened: Array, starts: Array) -> tuple[Array, Array]:
     """The root of the Gram matrix of a whitened carrier's bins, each of norm one, and its inverse."""
     labels = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(whitened)))[cut.band]
     touched = np.arange(labels[0], len(starts))
-    pieces = (labels == touched[:, None]) * whitened[cut.band]
+    pieces = (labels == touched[:, None]) * whitened[cut.band].astype(np.complex64)
     gram = np.eye(len(starts), dtype=complex)
     lost = whitened[cut.band].conj() * (pieces - cut.kept(pieces))
     gram[labels[0] :, labels[0] :] -= np.add.reduceat(lost, np.searchsorted(labels, touched), 1).T
@@ -38,6 +40,10 @@ def _seen_part(cut: Cut, whitened: Array, starts: Array) -> tuple[Array, Array]:
     return roots[0], roots[1]
 
 
+def _ratio(waveform: Waveform, frequencies: Array, reference: Array, intrinsic: bytes) -> Array:
+    return waveform(np.frombuffer(intrinsic), frequencies)[0] / reference
+
+
 class FStatistic:
     """Holds for points whose waveforms differ slowly in frequency from the one at `centre`."""
 
@@ -47,6 +53,9 @@ class FStatistic:
         carrier = model.waveform(intrinsic, all_frequencies)[0]
         carrier *= model.detector.common_factor(all_frequencies)
         carrier *= np.exp(-2j * np.pi * all_frequencies * (time - spectrum.time))
+        if cut := spectrum.cut:  # the bins' steps would spread a loud merger back into the data
+            root = np.sqrt(spectrum.weight[0, cut.band])
+            carrier[cut.band] = cut.shortened(root * carrier[cut.band]) / root
         edges = np.geomspace(all_frequencies[0], all_frequencies[-1], _BINS + 1)[:-1]
         starts = np.unique(np.searchsorted(all_frequencies, edges))
         power = spectrum.weight * np.abs(carrier) ** 2
@@ -57,20 +66,23 @@ class FStatistic:
 
         spare = (0, -len(starts) % LANES)  # filled with weightless bins
         self._seen = None
-        if spectrum.cut:
+        if cut:
             sizes = np.repeat(binned[0], np.diff(starts, append=len(carrier)))
             whitened = np.sqrt(power[0] / sizes) * np.exp(1j * np.angle(carrier))
-            seen, inverse = _seen_part(spectrum.cut, whitened, starts)
+            seen, inverse = _seen_part(cut, whitened, starts)
             self._seen, data = np.pad(seen, spare), data @ inverse
-        self._frequencies = np.pad(frequencies, spare, "edge")
+        self.frequencies = np.pad(frequencies, spare, "edge")
         self._data = np.pad(data, ((0, 0), spare)).ravel()
         amplitude, phase, delays = (
-            part[0] for part in chirps(model.waveform, intrinsic[None], self._frequencies)
+            part[0] for part in chirps(model.waveform, intrinsic[None], self.frequencies)
         )
-        self._reference = (amplitude[0] + 1e-15 * amplitude.max()) * np.exp(1j * phase[0])
+        self.chirp = amplitude[0] + 1e-15 * amplitude.max(), phase[0]
+        reference = self.chirp[0] * np.exp(1j * phase[0])
         gain = np.pad(np.sqrt(binned), ((0, 0), spare))
+        # Steps across the sky or in time leave masses and spins as they were.
+        self._ratio = lru_cache(256)(partial(_ratio, model.waveform, self.frequencies, reference))
         self._response = Response(
-            model.detector, model.waveform, self._frequencies, time, delays, gain
+            model.detector, model.waveform, self.frequencies, time, delays, gain
         )
 
     def _face_on(self, points: Array) -> Source:
@@ -81,16 +93,41 @@ class FStatistic:
         fixed = {"luminosity_distance": 1.0, "iota": 0.0, "phase": 0.0, "lisa_psi": 0.0}
         return source_from_columns(columns | fixed, self.model.detector.orbit)._replace(psi=0.0)
 
-    def _solve(self, points: Array) -> tuple[Source, Array, Array]:
-        source = self._face_on(points)
-        strains: dict[bytes, Array] = {}
-        for row in source.intrinsic:
-            if row.tobytes() not in strains:
-                strains[row.tobytes()] = self.model.waveform(row, self._frequencies)[0]
-        ratio = np.array([strains[row.tobytes()] for row in source.intrinsic]) / self._reference
+    def _polarisations(self, source: Source) -> Array:
+        """The response to each circular one, shape (sources, 2, channels, bins)."""
         both = np.repeat(source.batch, 2, axis=0)
         both[1::2, Source._fields.index("iota")] = np.pi
-        basis = self._response(both)[:, 0].reshape(len(points), 2, 3, -1) * ratio[:, None, None]
+        return self._response(both)[:, 0].reshape(len(both) // 2, 2, 3, -1)
+
+    def _sums(self, point: Array) -> tuple[Array, Array]:
+        """In each bin, the overlaps of the centre's two polarisations with the data and each other."""
+        basis, data = self._polarisations(self._face_on(point[None]))[0], self._data.reshape(3, -1)
+        basis /= np.abs(basis).max()
+        seen = basis
+        if self._seen is not None:
+            seen, data = basis @ self._seen @ self._seen.conj().T, data @ self._seen.conj().T
+        return np.sum(basis.conj() * data, axis=1), np.einsum("pcb,qcb->pqb", basis.conj(), seen)
+
+    def density(self, centre: Array) -> Array:
+        """Each bin's share of the SNR²."""
+        power = np.maximum(np.trace(self._sums(centre)[1]).real, 0)
+        return power / power.sum()
+
+    def over_time(self, centre: Array, ratios: Array, shifts: Array) -> Array:
+        """F for waveforms that are `ratios` times the centre's, at each of these delays [s]."""
+        overlaps, grams = self._sums(centre)
+        turns = np.exp(2j * np.pi * np.outer(self.frequencies, shifts))
+        kernels = (overlaps[..., None] * turns).astype(np.complex64)
+        one, two = ratios.conj() @ kernels
+        (a, b), (c, d) = np.tensordot(grams, np.abs(ratios) ** 2, (2, 1))[..., None]
+        a, cross, d = a.real, (b + c.conj()) / 2, d.real
+        top = d * np.abs(one) ** 2 + a * np.abs(two) ** 2 - 2 * (one.conj() * cross * two).real
+        return top / np.maximum(a * d - np.abs(cross) ** 2, 1e-3 * np.abs(a * d) + 1e-300) / 2
+
+    def _solve(self, points: Array) -> tuple[Source, Array, Array]:
+        source = self._face_on(points)
+        ratio = np.array([self._ratio(row.tobytes()) for row in source.intrinsic])
+        basis = self._polarisations(source) * ratio[:, None, None]
         if self._seen is not None:
             basis = basis.reshape(-1, len(self._seen)) @ self._seen
         basis = basis.reshape(len(points), 2, -1)

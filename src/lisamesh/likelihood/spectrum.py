@@ -17,17 +17,27 @@ class Cut(NamedTuple):
 
     turn: Array  # the filter's phase at those frequencies, and a shift to their segment's start
     share: float  # of the segment that comes before the end
+    fall: float  # share of the segment in which a wave can be ended without leaving the band
 
     @property
     def band(self) -> slice:
         return slice(-len(self.turn), None)
 
+    def _windowed(self, whitened: Array, middle: float, width: float) -> Array:
+        size = fft.next_fast_len(len(self.turn) + min(len(self.turn), 2000))
+        ramp = np.clip((middle * size - np.arange(size)) / max(width * size, 1) + 0.5, 0, 1)
+        turn = self.turn.astype(whitened.dtype)
+        series = fft.ifft(whitened * turn, size)
+        series *= np.sin(np.pi / 2 * ramp) ** 2
+        return fft.fft(series, overwrite_x=True)[..., : len(turn)] * turn.conj()
+
     def kept(self, whitened: Array) -> Array:
         """The part of these spectra on `band` that comes before the end."""
-        size = fft.next_fast_len(2 * len(self.turn))
-        series = fft.ifft(whitened * self.turn, size)
-        series *= np.clip(self.share * size + 0.5 - np.arange(size), 0, 1)
-        return fft.fft(series)[..., : len(self.turn)] * self.turn.conj()
+        return self._windowed(whitened, self.share, 0.0)
+
+    def shortened(self, whitened: Array) -> Array:
+        """The same in the data, but ended smoothly soon after them, before it grows much louder."""
+        return self._windowed(whitened, self.share + self.fall, self.fall)
 
 
 class Spectrum(NamedTuple):

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 
-from ..arrays import Array, inlined
+from ..arrays import Array, Array, inlined
 
 SINC_LIMIT = 6.6  # rad
 
@@ -60,3 +60,9 @@ def nearest_whole(x: float) -> np.float32:
 def multiply(a: tuple[float, float], b: tuple[float, float]) -> tuple[float, float]:
     """The product of complex numbers held as pairs."""
     return a[0] * b[0] - a[1] * b[1], a[0] * b[1] + a[1] * b[0]
+
+
+def phasors(phases: Array) -> Array:
+    """exp(i phases) in single precision, which NumPy does many times faster in two parts."""
+    phases = (phases - 2 * np.pi * np.round(phases / (2 * np.pi))).astype(np.float32)
+    return np.stack([np.cos(phases), np.sin(phases)], axis=-1).view(np.complex64)[..., 0]

@@ -4,6 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 from ..detection.chirp_law import Chirp
 from ..detection.spectrogram import Spectrogram
@@ -21,12 +22,15 @@ def _draw_power(axes: Axes, spectrogram: Spectrogram) -> None:
     days = (np.append(times[columns], times[-1] + duration / 2) - duration / 4) / DAY
     edges = 1e3 * (np.append(f[rows], f[-1] + 1 / duration) - 0.5 / duration)
     mesh = axes.pcolormesh(days, edges, np.maximum(power.T, 1), cmap="Greys", norm=LogNorm(3, 300))
-    axes.figure.colorbar(mesh, label="power of A + E over the noise", pad=0.01, extend="max")
+    axes.figure.colorbar(
+        mesh, label="power of A + E over the noise", pad=0.01, fraction=0.05, extend="max"
+    )
 
 
 def track_plot(results: Results, spectrogram: Spectrogram) -> Figure:
     chirps = [track for track in results.tracks if track["kind"] == "chirp"]
-    figure = Figure(figsize=(14, 8.5 if chirps else 4.5), layout="constrained")
+    figure = Figure(figsize=(14, 8.5 if chirps else 4.5))
+    figure.subplots_adjust(0.06, 0.07 if chirps else 0.12, 0.99, 0.94, hspace=0.2)
     whole = figure.add_subplot(2 if chirps else 1, 1, 1, yscale="log")
     _draw_power(whole, spectrogram)
     whole.set(xlabel="time [days]", ylabel="frequency [mHz]", ylim=whole.get_ylim())
@@ -37,11 +41,16 @@ def track_plot(results: Results, spectrogram: Spectrogram) -> Figure:
     for track in results.tracks:
         if track["kind"] != "chirp":
             whole.plot(np.divide(track["times"], DAY), np.multiply(track["frequencies"], 1e3), "rx")
+    whole.yaxis.set_major_formatter("{x:g}")
     if not chirps:
         return figure
     close = figure.add_subplot(2, 1, 2, xscale="log", yscale="log")
     close.set(xlabel="time to the fitted merger [hours]", ylabel="frequency [mHz]")
     close.invert_xaxis()
+    for axis in (close.xaxis, close.yaxis):
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        axis.set_major_formatter("{x:g}")
+        axis.set_minor_formatter("")
     for index, track in enumerate(chirps):
         chirp, colour = Chirp(**track["fit"]), f"C{index % 10}"
         left = chirp.lisa_time - np.array(track["times"])
