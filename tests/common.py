@@ -1,9 +1,11 @@
 import numpy as np
 
-from lisamesh.data.conditioning import choose_weighting
+from lisamesh.data.conditioning import model_weighting
 from lisamesh.data.simulation import simulate_record
 from lisamesh.likelihood.exact import ExactLikelihood
 from lisamesh.physics.constants import DAY
+from lisamesh.physics.frames import all_columns
+from lisamesh.physics.orbits import EqualArmOrbit
 from lisamesh.physics.parameters import Source
 from lisamesh.physics.waveforms import IMRPhenomD
 from lisamesh.settings import Settings, SimulationSettings
@@ -22,9 +24,23 @@ def record_of(source=REF, **changes):
 
 
 def exact_of(record, source=REF, waveform=PHENOM_D, **settings):
-    weighting = choose_weighting(record, Settings.load({"noise": {"check": False}} | settings))
+    weighting = model_weighting(record, Settings.load(settings))
     return ExactLikelihood.around(record, weighting, waveform, source)
 
 
 def rank_of(value, samples):
     return np.mean(samples < value)
+
+
+def assert_contains(samples, source):
+    truth = all_columns(source, EqualArmOrbit())
+    for name in (
+        "chirp_mass",
+        "mass_ratio",
+        "spin_1z",
+        "luminosity_distance",
+        "lisa_time",
+        "ecliptic_latitude",
+    ):
+        if np.ptp(samples[name]) > 1e-9:
+            assert 0.001 < rank_of(truth[name], samples[name]) < 0.999, name

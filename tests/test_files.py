@@ -9,10 +9,10 @@ from common import REF, record_of, simulation
 
 import lisamesh
 from lisamesh import InputError
-from lisamesh.data.conditioning import choose_weighting
+from lisamesh.data.conditioning import choose_noise
 from lisamesh.data.sangria import read_sangria
 from lisamesh.files import staging
-from lisamesh.settings import DetectorSettings, Settings
+from lisamesh.settings import Settings
 
 
 @pytest.fixture
@@ -103,7 +103,7 @@ def with_value(field, row, value):
         ("obs/tdi", with_value("t", 7, np.nan), "time that is not finite"),
         ("obs/config/orbit_type", lambda _: "keplerian", "only equal arms"),
         ("obs/config/nominal_arm_length", lambda _: "long", "bad entry"),
-        ("instru/config/TDI_GENERATION", lambda _: None, "detector.tdi_generation"),
+        ("instru/config/TDI_GENERATION", lambda _: 3, "detector.tdi_generation"),
     ],
 )
 def test_bad_data_name_their_cause(copy, name, change, message):
@@ -126,19 +126,18 @@ def test_truncated_foreign_and_missing_files(data_file, tmp_path):
 
 @pytest.mark.parametrize("confusion", [False, True])
 def test_confusion_noise_is_recognised(confusion):
-    assert (
-        choose_weighting(record_of(noise={"confusion": confusion}), Settings()).noise.confusion
-        == confusion
-    )
+    settings = Settings.load({"noise": {"model": "SciRDv1"}})
+    noise, origin = choose_noise(record_of(noise={"confusion": confusion}), settings, cleaned=False)
+    assert (noise.weighting.noise.confusion, origin) == (confusion, "model")
 
 
 def test_the_wrong_tdi_generation_is_an_error_that_names_both(data_file):
     with pytest.raises(InputError, match="declared as TDI 2, but their spectrum is that of TDI 1"):
-        choose_weighting(read_sangria(data_file, DetectorSettings(tdi_generation=2)), Settings())
+        lisamesh.run(data_file, config={"detector": {"tdi_generation": 2}})
 
 
 def test_a_noise_model_that_is_too_quiet_is_an_error(data_file):
-    with pytest.raises(InputError, match="times the power of the noise model"):
+    with pytest.raises(InputError, match="times the power of the noise that was given"):
         lisamesh.run(data_file, config={"noise": {"optical": 12e-12}})
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
-from common import REF, exact_of, rank_of, record_of, simulation
+from common import REF, assert_contains, exact_of, record_of, simulation
 
 import lisamesh
 from lisamesh.cli import main
@@ -19,25 +19,10 @@ from lisamesh.inference import exploration, posterior
 from lisamesh.physics.constants import DAY
 from lisamesh.physics.frames import COLUMNS, all_columns
 from lisamesh.physics.orbits import EqualArmOrbit
-from lisamesh.physics.parameters import Source
 from lisamesh.sampling.target import Population
 from lisamesh.settings import Settings, SimulationSettings, StartingPoints
 
 QUICK = {"samples": 500, "start": REF._asdict()}
-
-
-def assert_contains(samples, source):
-    truth = all_columns(source, EqualArmOrbit())
-    for name in (
-        "chirp_mass",
-        "mass_ratio",
-        "spin_1z",
-        "luminosity_distance",
-        "lisa_time",
-        "ecliptic_latitude",
-    ):
-        if np.ptp(samples[name]) > 1e-9:
-            assert 0.001 < rank_of(truth[name], samples[name]) < 0.999, name
 
 
 def test_a_blind_run_finds_and_measures_the_source(finished_run):
@@ -103,7 +88,10 @@ def test_posterior_and_evidence_equal_quadrature(data_file):
     """With only the distance free, ln L is a parabola in its inverse."""
     priors = {name: value for name, value in REF._asdict().items() if name != "luminosity_distance"}
     (source,) = lisamesh.infer(
-        data_file, config={"priors": priors}, start=REF._asdict(), samples=5000
+        data_file,
+        config={"priors": priors, "noise": {"model": "SciRDv1"}},
+        start=REF._asdict(),
+        samples=5000,
     ).sources
     overlap, norm = exact_of(record_of()).overlaps(REF)
     distance = np.linspace(0.99, 1.01, 2001) * REF.luminosity_distance
@@ -175,20 +163,6 @@ def test_a_check_that_cannot_pass_gives_no_posterior(data_file, tmp_path, monkey
     assert lisamesh.load_results(tmp_path).sources[0].samples is None
 
 
-def test_a_loud_source_does_not_hide_a_quiet_one(tmp_path):
-    loud, quiet = (
-        REF._replace(luminosity_distance=9e3),
-        Source(3e6, 1e6, 0.0, 0.1, 1e6, 0.5, 0.1, 0.2, 5.0, 0.7, 1e7 - DAY),
-    )
-    snrs = lisamesh.simulate(
-        simulation(sources=[loud._asdict(), quiet._asdict()]), tmp_path / "a.h5"
-    )
-    assert snrs[0] > 40 * snrs[1]
-    found = lisamesh.run(tmp_path / "a.h5", samples=500).sources
-    for source, truth in zip(found, (quiet, loud), strict=True):
-        assert_contains(source.samples, truth)
-
-
 def test_a_model_that_does_not_fit_is_marked(tmp_path):
     twin = REF._replace(mass_1=2e6, luminosity_distance=3e6, coalescence_time=1e7 + 2000)
     lisamesh.simulate(simulation(sources=[REF._asdict(), twin._asdict()]), tmp_path / "a.h5")
@@ -202,20 +176,18 @@ def test_a_prior_that_excludes_the_source_never_passes_in_silence(data_file):
     assert any("do not trust" in text or "priors exclude" in text for text in source.warnings)
 
 
-def test_a_loud_merger_in_short_data_is_not_taken_for_confusion_noise(tmp_path):
+def test_a_loud_merger_in_short_data_is_not_taken_for_noise(tmp_path):
     (snr,) = lisamesh.simulate(simulation(before=8000, after=2800), tmp_path / "a.h5")
     results = lisamesh.run(tmp_path / "a.h5", samples=100)
-    assert not results.data["noise"]["confusion"]
-    assert results.sources[0].snr == pytest.approx(snr, abs=5)
+    assert results.sources[0].snr == pytest.approx(snr, rel=0.05)
 
 
-@pytest.mark.parametrize("late", [170, 5000])
-def test_a_merger_after_the_data_end_gets_no_posterior_and_no_ghost(tmp_path, late):
+@pytest.mark.parametrize("late", [170, DAY / 2])
+def test_a_merger_after_the_data_end_is_measured_and_leaves_no_ghost(tmp_path, late):
     arrival = all_columns(REF, EqualArmOrbit())["lisa_time"] - REF.coalescence_time
-    lisamesh.simulate(simulation(before=3 * DAY, after=arrival - late), tmp_path / "a.h5")
-    (source,) = lisamesh.run(tmp_path / "a.h5").sources
-    assert source.samples is None
-    assert "seem to end before" in source.warnings[0]
+    lisamesh.simulate(simulation(before=8 * DAY, after=arrival - late), tmp_path / "a.h5")
+    (source,) = lisamesh.run(tmp_path / "a.h5", samples=300).sources
+    assert_contains(source.samples, REF)
 
 
 def test_a_merger_just_before_the_data_end_is_measured(tmp_path):

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from lisamesh.sampling.diagnostics import drift, effective_mode_samples, effective_samples
-from lisamesh.sampling.moves import metropolis
+from lisamesh.sampling.moves import EigenJump, UniformJump, metropolis
 from lisamesh.sampling.sampler import Sweep, cool, explore, sample
 from lisamesh.sampling.target import Population
 
@@ -120,3 +120,17 @@ def test_a_small_mode_that_nobody_leaves_is_not_converged():
     stuck = np.tile(np.arange(1000) < 20, (100, 1))
     mixing = np.random.default_rng(4).random((100, 1000)) < 0.02
     assert effective_mode_samples(stuck) < 4000 < 100_000 < effective_mode_samples(mixing)
+
+
+@pytest.mark.parametrize(
+    "move", [EigenJump(np.diag([1, 0.3, 0.1, 0])), UniformJump(np.r_[0.3, 0.3, 0.3, 0])]
+)
+def test_the_searchs_jumps_leave_the_distribution_alone(move):
+    rng, target = np.random.default_rng(0), Known()
+    x, z = rng.normal(size=4000), rng.normal(5, 0.1, 4000)
+    start = population = target.evaluate(np.c_[x, rng.normal(x**2, 0.05), z, 0 * z])
+    for _ in range(40):
+        population = metropolis(target, population, move, 1.0, rng)
+    x, y, z, _ = population.points.T
+    assert np.mean(np.any(population.points != start.points, axis=1)) > 0.9
+    assert min(stats.kstest(v, "norm").pvalue for v in (x, (y - x**2) / 0.05, (z - 5) / 0.1)) > 1e-3

@@ -105,7 +105,7 @@ class _Job(NamedTuple):
             analysis = Analysis(record, settings, show)
             table = settings.noise.table and read_table(settings.noise.table).tolist()
             choices = settings, starts, posteriors, table
-            checkpoint = folder and Checkpoint(folder, record, choices, self.overwrite)
+            checkpoint = Checkpoint(folder, record, choices, self.overwrite) if folder else None
             if not (findings := checkpoint.findings() if checkpoint else None):
                 findings = analysis.search(starts)
                 if checkpoint and posteriors and findings.peaks:

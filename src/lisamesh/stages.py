@@ -77,7 +77,7 @@ class Stages:
 
     def _start(self, start: Any) -> tuple[Array, float]:
         """The point, and the lowest frequency of the bank's templates near it."""
-        names = start.dtype.names if isinstance(start, np.void) else start
+        names = (start.dtype.names or ()) if isinstance(start, np.void) else start
         given = {name: start[name] for name in names}
         if "symmetric_mass_ratio" in given:
             given["mass_ratio"] = Chirp(**given).mass_ratio

@@ -21,7 +21,8 @@ _NOISE_FREE = 0.02  # of the model's power
 # Factors in power by which the data may differ from a model that was given: with the sources still
 # in them, and without. Errors are then right to 10%.
 _ROUGH_AGREEMENT, _AGREEMENT = 3.0, 1.2
-_PLAUSIBLE = 100.0  # measured noise further than this from LISA's is in the wrong units
+# The same for measured noise, which further from LISA's must be in the wrong units
+_ROUGHLY_PLAUSIBLE, _PLAUSIBLE = 1e6, 20.0
 
 
 def model_weighting(record: TdiRecord, settings: Settings) -> Weighting:
@@ -57,7 +58,7 @@ def choose_noise(record: TdiRecord, settings: Settings, cleaned: bool) -> tuple[
         spectrum.require_generation(model)
     if given.is_measured:
         if given.check:
-            spectrum.require_plausible(model)
+            spectrum.require_plausible(model, _PLAUSIBLE if cleaned else _ROUGHLY_PLAUSIBLE)
         return estimate_noise(record, model, resolve_lines=cleaned), "measured"
     if given.check:
         spectrum.require_match(model, _AGREEMENT if cleaned else _ROUGH_AGREEMENT)
@@ -119,9 +120,9 @@ class MeasuredSpectrum:
                 f"{3 - declared}. Set detector.tdi_generation = {3 - declared}."
             )
 
-    def require_plausible(self, weighting: Weighting) -> None:
+    def require_plausible(self, weighting: Weighting, factor: float) -> None:
         ratio = np.median(self.ratios(weighting)[1])
-        if not 1 / _PLAUSIBLE < ratio < _PLAUSIBLE:
+        if not 1 / factor < ratio < factor:
             raise InputError(
                 f"The data have {ratio:.3g} times the power of LISA's noise, so distances would be "
                 "wrong. Give TDI in fractional frequency, or set noise.check = false."

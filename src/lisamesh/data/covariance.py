@@ -102,7 +102,7 @@ class InverseCovariance:
         length = self.taps.shape[1]
         self._period = fft.next_fast_len(size + length, real=True)
         self._unit = float(np.abs(self.taps).max())  # keeps everything in that precision's range
-        scaled = (self.taps / self._unit).astype(precision)
+        scaled: Array = (self.taps / self._unit).astype(precision)
         self._weight = np.abs(fft.rfft(scaled, self._period)) ** 2
         self._end_period = fft.next_fast_len(2 * length, real=True)
         self._end_transfer = fft.rfft(scaled, self._end_period)

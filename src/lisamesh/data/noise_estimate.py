@@ -127,7 +127,7 @@ class _Cells:
 
 
 def estimate_noise(record: TdiRecord, model: Weighting, resolve_lines: bool) -> NoiseEstimate:
-    """Lines need long segments, which loud mergers spoil. Unresolved, they raise the smooth part."""
+    """Lines need long segments, which loud mergers spoil. Unresolved, they raise the level."""
 
     def corrected(cells: _Cells, lines: Lines) -> Weighting:
         x = np.linspace(cells.x[0], cells.x[-1] + _CELL_WIDTH / 2, 100)

@@ -229,7 +229,7 @@ def place_templates(
         bank += whole
         # Above their mean frequency, most of the SNR is in the data, and whole templates serve.
         f = whole[0].frequencies
-        top = _shares(np.sum((whole[0].amplitudes * placer.sensitivity(f)) ** 2, axis=0)) @ f
+        top = float(_shares(np.sum((whole[0].amplitudes * placer.sensitivity(f)) ** 2, 0)) @ f)
         while latest and top > max(1.2 * weighting.low, frequency_at(latest, chirps[1])):
             lightest = max(chirps[0], (time_to_merger(top, 1.0) / latest) ** 0.6)
             bank += _Cell(placer, (lightest, chirps[1]), (top / _WINDOW_RATIO, top)).groups()

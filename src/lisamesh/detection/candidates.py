@@ -9,11 +9,13 @@ from ..arrays import Array
 from ..likelihood.fstatistic import FStatistic
 from ..physics.frames import SKY_MODES, Orientation, sky_mode_index
 from ..physics.parameters import Source, from_smooth
-from .chains import run_chains
+from .chains import look_further, run_chains
 from .peaks import SEARCH_BOX, Landscape, Peak, distinct
 from .significance import CONSISTENCY_BANDS
 from .whitened import WhitenedData
 from .zoom import zoom
+
+_FURTHER_LOOKS = 2  # for a fit that leaves too much; a waveform that is wrong always will
 
 
 @dataclass(eq=False)
@@ -28,6 +30,7 @@ class Candidate:
     false_alarm_rate: float | None = None
     residual_snr: float = 0.0
     rejection: str = ""  # why it is only a near miss
+    further_looks: int = 0
 
     @property
     def time(self) -> float:
@@ -90,10 +93,16 @@ def landscape_about(residual: WhitenedData, fit: Source, peak: Array, box: Array
 
 
 def refit(residual: WhitenedData, candidate: Candidate, enough: float) -> float:
-    """Climb the peaks again, and return the gain in ln L. Under `enough`, the fit stays as it is."""
+    """Climb the peaks again, and return the gain in ln L. Under `enough`, the old fit stays."""
     landscape = landscape_about(residual, candidate.fit, candidate.peaks[0], SEARCH_BOX)
     peaks = [landscape.climb(candidate.peaks[0], enough / 10)]
     peaks += [landscape.climb(point, rival=peaks[0].value) for point in candidate.peaks[1:]]
+    # The first fit of a chirp that the data's end cuts off had only an approximate statistic.
+    rough = landscape.statistic.spectrum.cut and not candidate.further_looks
+    misfit = landscape.statistic.excess(distinct(peaks)[0].point) > 0
+    if rough or (misfit and candidate.further_looks < _FURTHER_LOOKS):
+        candidate.further_looks += 1
+        landscape, peaks = look_further(landscape, candidate.peaks[0])
     fit, points, candidate.snr, candidate.chi_squared = _summary(landscape, distinct(peaks))
     spectrum = landscape.statistic.spectrum
     before, after = (

@@ -8,6 +8,7 @@ from ..arrays import Array
 from ..likelihood.fstatistic import FStatistic
 from ..likelihood.spectrum import Spectrum
 from ..physics.frames import SKY_MODES, Orientation, sky_mode_image
+from ..physics.signal import SignalModel
 from ..physics.waveforms import time_to_merger
 from ..sampling.moves import EigenJump, Mirror, Move, UniformJump, metropolis
 from ..sampling.target import Population
@@ -19,6 +20,7 @@ _CHAINS, _TEMPERATURES = 16, 5
 _CLIMBED = 4  # of the chains' best points, and of the peaks that go on to the next band
 _BAND_STEP = 0.55  # in its lowest frequency, which multiplies the cycles by 2.7
 _FIRST_CYCLES = np.array([3, 6, 12, 24, 48, 144, 432, 1296])
+_SKIES = 20  # places 30 degrees or more apart, which is most of the sky
 _LOUD = 25.0  # SNR from which a merger can be fitted without its inspiral
 _WHOLE_SKY = np.array([0, 0, 0, 0, 0, np.pi, np.pi / 2])
 
@@ -65,11 +67,11 @@ def anneal(landscape: Landscape, starts: list[Array], rng: np.random.Generator) 
 
 @dataclass
 class _Climber:
-    data: WhitenedData
+    model: SignalModel
     box: Array
 
     def landscape(self, spectrum: Spectrum, centre: Array) -> Landscape:
-        return Landscape(FStatistic(self.data.model, spectrum, centre), self.box)
+        return Landscape(FStatistic(self.model, spectrum, centre), self.box)
 
     def _climb_far(self, spectrum: Spectrum, point: Array, rival: float) -> Peak:
         """The statistic holds only near its centre, so it is moved until the climb gains little."""
@@ -85,9 +87,28 @@ class _Climber:
     def __call__(self, spectrum: Spectrum, points: list[Array]) -> list[Array]:
         peaks, best = [], -np.inf
         for point in points:
-            peaks.append(self._climb_far(spectrum, point, best))
+            peaks.append(self._climb_far(spectrum, np.clip(point, *self.box), best))
             best = max(best, peaks[-1].value)
         return [peak.point for peak in distinct(peaks, reach(best))[:_CLIMBED]]
+
+    def explore(self, band: Spectrum, points: list[Array], rng: np.random.Generator) -> list[Array]:
+        """Run chains from these points and the local bank's best, and climb from their best."""
+        landscape = self.landscape(band, points[0])
+        rivals = local_peaks(landscape.statistic, points[0], 0.95, _CLIMBED)
+        level = 0.95 * landscape.heights(points[0][None])[0] - 10
+        points = points + [np.clip(point, *self.box) for point, value in rivals if value > level]
+        visited = anneal(landscape, points, rng)
+        order = np.argsort(-visited.log_likelihood)
+        # Chains that never bettered their start would only climb the same peak again.
+        moved = [p for p in visited.points[order] if not any(np.all(p == q) for q in points)]
+        return self(band, points + moved[: _CLIMBED // 2])
+
+    def over_the_sky(self, spectrum: Spectrum, points: list[Array]) -> tuple[Landscape, list[Peak]]:
+        landscape = self.landscape(spectrum, points[0])
+        peaks = landscape.sky_peaks(points[0])
+        others = [np.append(point[:5], peaks[0].point[5:]) for point in points[1:]]
+        peaks += [landscape.climb(point, rival=peaks[0].value) for point in others]
+        return landscape, distinct(peaks, np.inf)
 
 
 def _from_the_merger(climb: _Climber, spectrum: Spectrum, point: Array) -> Array:
@@ -102,7 +123,7 @@ def run_chains(
     data: WhitenedData, starts: list[Array], lowest: float, box: Array, rng: np.random.Generator
 ) -> tuple[Landscape, list[Peak]]:
     """The peaks over masses, spins, time and sky, best first. The band starts above `lowest`."""
-    climb, points = _Climber(data, box), [np.clip(start, *box) for start in starts]
+    climb, points = _Climber(data.model, box), [np.clip(start, *box) for start in starts]
     band = data.along_track(points[0], lowest)
     landscape = climb.landscape(band, points[0])
     if landscape.heights(points[0][None])[0] > _LOUD**2 / 2 and points[0][4] < data.limits[1]:
@@ -116,21 +137,19 @@ def run_chains(
         if step:
             points = climb(band, points)
         if whole or not step:
-            landscape = climb.landscape(band, points[0])
-            rivals = local_peaks(landscape.statistic, points[0], 0.95, _CLIMBED)
-            level = 0.95 * landscape.heights(points[0][None])[0] - 10
-            points += [np.clip(point, *box) for point, value in rivals if value > level]
-            visited = anneal(landscape, points, rng)
-            order = np.argsort(-visited.log_likelihood)
-            # Chains that never bettered their start would only climb the same peak again.
-            moved = [p for p in visited.points[order] if not any(np.all(p == q) for q in points)]
-            points = climb(band, points + moved[: _CLIMBED // 2])
+            points = climb.explore(band, points, rng)
         if whole:
             break
+    return climb.over_the_sky(spectrum, points)
 
-    landscape = climb.landscape(spectrum, points[0])
-    peaks = landscape.sky_peaks(points[0])
-    others = [np.append(point[:5], peaks[0].point[5:]) for point in points[1:]]
-    return landscape, distinct(
-        peaks + [landscape.climb(p, rival=peaks[0].value) for p in others], np.inf
-    )
+
+def look_further(landscape: Landscape, point: Array) -> tuple[Landscape, list[Peak]]:
+    """For a fit that may be on a false peak: climb again from all along its ridge and the sky."""
+    statistic = landscape.statistic
+    climb, spectrum = _Climber(statistic.model, landscape.box), statistic.spectrum
+    # Each climbs with no rival, because a loud fit gains slowly while it follows a bent ridge.
+    skies = distinct([landscape.climb(sky, 0.3) for sky in landscape.best_skies(point, _SKIES)])
+    shapes = local_peaks(statistic, point, 0.97, _CLIMBED, by_shape=True)
+    ends = [climb(spectrum, [np.append(shape.point[:5], skies[0].point[5:])])[0] for shape in shapes]
+    ends += [peak.point for peak in skies[:_CLIMBED]]
+    return climb.over_the_sky(spectrum, climb(spectrum, [point, *ends]))

@@ -15,12 +15,16 @@ from .shapes import Draws, shapes_of
 _MASS_STEPS, _TIME_STEPS = np.arange(-7, 8), np.arange(-12, 13)
 _LARGEST_MASS_STEP = 0.04  # in its log; a short signal's mass is set by more than its phase
 _APART = 0.9  # match, under which two templates count as different peaks
+_OTHER_SHAPE = 1.0  # distance in ln(mass ratio) and spins
 
 
 def local_peaks(
-    statistic: FStatistic, point: Array, minimal_match: float, count: int
+    statistic: FStatistic, point: Array, minimal_match: float, count: int, by_shape: bool = False
 ) -> list[Peak]:
-    """The best templates that are unlike each other, at the sky position of the centre, `point`."""
+    """The best templates that are unlike each other, at the sky position of the centre, `point`.
+
+    They differ in their waveforms, or else `by_shape`, which spreads them along one ridge.
+    """
     f, (amplitude, phase), shapes = (
         statistic.frequencies,
         statistic.chirp,
@@ -58,12 +62,16 @@ def local_peaks(
     best_shifts, values = shifts[values.argmax(axis=1)], values.max(axis=1)
     order = np.argsort(-values)[: len(values) // 10]
     waves = ratios[order] * phasors(np.outer(-2 * np.pi * best_shifts[order], offsets))
-    peaks, left = [], np.ones(len(order), bool)
+    smooth = to_smooth(shapes.intrinsic(Draws(*(part[order] for part in draws))))
+    times = point[4] + (delays + best_shifts)[order]
+    peaks: list[Peak] = []
+    left = np.ones(len(order), bool)
     while left.any() and len(peaks) < count:
-        place = np.argmax(left)
-        left &= np.abs(waves @ (waves[place].conj() * density)) < _APART
-        left[place], row = False, order[place]
-        smooth = to_smooth(shapes.intrinsic(Draws(*(part[row : row + 1] for part in draws))))[0]
-        time = point[4] + delays[row] + best_shifts[row]
-        peaks.append(Peak(np.concatenate([smooth, [time], point[5:]]), float(values[row])))
+        row = np.argmax(left)
+        if by_shape:
+            left &= np.linalg.norm(smooth[:, 1:] - smooth[row, 1:], axis=1) > _OTHER_SHAPE
+        else:
+            left &= np.abs(waves @ (waves[row].conj() * density)) < _APART
+        left[row] = False
+        peaks.append(Peak(np.r_[smooth[row], times[row], point[5:]], float(values[order[row]])))
     return peaks

@@ -82,7 +82,7 @@ class _Filter:
         return (last + self.group.late[0], last + self.group.late[1]) if end >= last else (0, 0)
 
     def _dechirped(self, data: WhitenedData, start: float, count: int) -> tuple[Array, float]:
-        """`count` samples, from `start`, of the overlap with the shared chirp, shifted in frequency."""
+        """The overlap with the shared chirp from `start`, moved down to zero frequency."""
         f, rate = self.group.frequencies, self.group.sample_rate
         first, last = start + self.extent[0], start + count / rate + self.extent[1]
         spectra, origin, spacing = data.band_spectra(first, last, f[-1], channels=2)

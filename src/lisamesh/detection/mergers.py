@@ -26,6 +26,7 @@ from .tracks import Track, find_tracks
 
 _LOUD = 20.0  # SNR from which a merger is taken out before the noise is measured
 _CHEAP = 1.5e5  # chirp mass; heavier templates are few
+_NOISE_ROUNDS = 4
 _NEAR_MISS_RATE = 1.0  # in a year
 _FAINTEST_START = 7.0  # SNR; noise alone gives nearly as much
 
@@ -69,6 +70,16 @@ class Search:
             self.residual.record, self.settings, cleaned=True
         )
 
+    def _settle(self, sifter: Sifter, sources: Sequence[Candidate]) -> None:
+        """Measure the noise, and refit these sources in it."""
+        for _ in range(_NOISE_ROUNDS):
+            self.measure_noise()
+            self.progress("Refitting", 0.0)
+            # What a poor fit leaves of a slow chirp passes for noise, and so hides its own cause.
+            sources = [s for s in sifter.refit(sources) if s.time > self.residual.record.end]
+            if not sources:
+                return
+
     def _take_loud(self, sifter: Sifter) -> None:
         """With the heavy templates, and those that the tracks point to."""
         self.progress("Fitting the loud mergers", 0.0)
@@ -96,9 +107,7 @@ class Search:
         )
         record, wanted = self.residual.record, self.settings.search.false_alarm_rate
         self._take_loud(sifter)
-        self.measure_noise()
-        self.progress("Refitting", 0.0)
-        sifter.refit(loud := list(sifter.sources))
+        self._settle(sifter, loud := list(sifter.sources))
 
         self.progress("Filtering the whole bank", 0.0)
         counts = sifter.scan(range(len(self.bank)), record.start, record.end).counts
@@ -107,8 +116,7 @@ class Search:
         self.progress("Fitting the faint mergers", 0.0)
         self.near_misses = sifter.sift(thresholds, background.thresholds(_NEAR_MISS_RATE))
         if new := [source for source in sifter.sources if source not in loud]:
-            self.measure_noise()
-            sifter.refit(sifter.sources if any(source.snr > _LOUD for source in new) else new)
+            self._settle(sifter, sifter.sources if any(s.snr > _LOUD for s in new) else new)
 
         for source in [s for s in sifter.sources if s.snr < thresholds[s.group]]:
             sifter.drop(source)
@@ -147,8 +155,7 @@ class Search:
                     "Correct its masses and time, or use `lisamesh run`."
                 )
             sifter.accept(candidate)
-        self.measure_noise()
-        sifter.refit(sifter.sources)
+        self._settle(sifter, sifter.sources)
         for source in sifter.sources:
             scan_about(source.peaks[0])
         return self._finished(sifter)

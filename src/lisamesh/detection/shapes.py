@@ -28,7 +28,7 @@ def _leading_phase(frequencies: Array, chirp: Array) -> Array:
 
 
 class Shapes:
-    """Amplitude and phase for `count` sets of mass ratio and spins, thickest at the range's edges."""
+    """Amplitude and phase for `count` sets of mass ratio and spins, densest at the edges."""
 
     def __init__(self, waveform: Waveform, count: int) -> None:
         roots = 1.2207440846 ** -np.arange(1.0, 4)  # their multiples fill a cube evenly
@@ -49,7 +49,7 @@ class Shapes:
 
     def draw(self, chirps: tuple[float, float], count: int, rng: np.random.Generator) -> Draws:
         shapes = rng.integers(len(self.ratios), size=count)
-        chirp = np.exp(rng.uniform(*np.log(chirps), count))
+        chirp = chirps[0] * (chirps[1] / chirps[0]) ** rng.random(count)
         return Draws(shapes, chirp / self.chirp_shares[shapes])
 
     def intrinsic(self, draws: Draws) -> Array:

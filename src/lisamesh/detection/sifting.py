@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import count
+from typing import Any
 
 import numpy as np
 
@@ -108,12 +109,15 @@ class Sifter:
             < max(within, _ringing(other.peaks[0]), _ringing(candidate.peaks[0]))
         ]
 
-    def refit(self, candidates: Sequence[Candidate]) -> None:
-        """One after another, each with the rest taken out, until none moves the others."""
-        waiting = list(candidates)
+    def refit(self, candidates: Sequence[Candidate]) -> list[Candidate]:
+        """One after another, each with the rest taken out, until none moves the others.
+
+        Returns those that moved much.
+        """
+        waiting, moved = list(candidates), list[Candidate]()
         for _ in range(_MOST_REFITS * len(candidates)):
             if not waiting:
-                return
+                break
             candidate = waiting.pop(0)
             data = self.residual.whitened_along(candidate.peaks[0])
             gain = refit(data, candidate, _REFIT_GAIN)
@@ -121,9 +125,10 @@ class Sifter:
                 self.residual.subtract(candidate, candidate.fit)
                 self.forget()
             if gain >= _LARGE_GAIN:
-                waiting += [
-                    c for c in (*self._overlapping(candidate), candidate) if c not in waiting
-                ]
+                again = *self._overlapping(candidate), candidate
+                waiting += [other for other in again if other not in waiting]
+                moved += [candidate] * (candidate not in moved)
+        return moved
 
     def _refresh(self, time: float, levels: Array) -> None:
         """Filter again the groups and times about this one that have triggers above `levels`."""
@@ -164,13 +169,13 @@ class Sifter:
 
     def sift(self, accept: Array, consider: Array) -> list[Candidate]:
         """Follow up every trigger above its group's level in `consider`; returns those rejected."""
-        record, rejected, tried = self.residual.record, [], []
+        record, rejected, tried = self.residual.record, list[Candidate](), list[Any]()
         most = _MOST_TRIES + int((record.end - record.start) / DAY)
         for attempt in count():
             while True:
                 live = self.triggers["snr"] > consider[self.triggers["group"]]
-                for point, seen in tried:
-                    live &= ~self.near(point, seen)
+                for trigger in tried:
+                    live &= ~self.near(trigger["point"], trigger["seen"])
                 if not live.any():
                     return rejected
                 margins = self.triggers["snr"] - accept[self.triggers["group"]]
@@ -186,7 +191,7 @@ class Sifter:
             if reason := self._judge(candidate, accept):
                 candidate.rejection = reason
                 rejected.append(candidate)
-                tried.append((top["point"], top["seen"]))
+                tried.append(top.copy())
         raise CheckError(
             f"The search met over {most} separate signals, so the data probably hold many "
             "glitches. Remove them, or use `lisamesh infer`."

@@ -33,7 +33,7 @@ class Background:
 
     def __init__(self, bank: Sequence[Group], counts: Array, duration: float) -> None:
         labels = [-1 if g.late else np.searchsorted(_REGION_EDGES, g.chirp_mass) for g in bank]
-        regions, self._region = np.unique(labels, return_inverse=True)
+        regions, self._region = np.unique(np.array(labels), return_inverse=True)
         self._scales, self._log_rates = np.empty((2, len(regions)))
         low, high = (_log_tail(level / _SCALES) for level in LEVELS)
         for region in range(len(regions)):

@@ -1,4 +1,4 @@
-"""Stage 1: tracks in the spectrogram, found with fixed time bins and followed with shrinking ones."""
+"""Stage 1: tracks in the spectrogram, found in fixed time bins, followed in shrinking ones."""
 
 from dataclasses import dataclass, field
 
@@ -128,15 +128,17 @@ def _as_chirp(points: Array) -> Track | None:
     return track
 
 
-def _claimed(peaks: Array, chirp: Chirp, last_seen: float) -> Array:
-    """Which peaks lie on this chirp or on its merger."""
-    slack = 0.5 * peaks["duration"] + 0.3 * (chirp.lisa_time - last_seen)
+def _claimed(peaks: Array, track: Track) -> Array:
+    """Which peaks lie on this track's chirp or on its merger."""
+    if not (chirp := track.chirp):
+        return np.zeros(len(peaks), bool)
+    slack = 0.5 * peaks["duration"] + 0.3 * (chirp.lisa_time - track.points["time"][-1])
     low, high = (chirp.frequency(peaks["time"] + side * slack) for side in (-1, 1))
-    merging = peaks["time"] + slack > chirp.lisa_time - 300 * chirp.chirp_mass * SOLAR_MASS
-    width = 3 / peaks["duration"] + 0.03 * low
-    on = (peaks["frequency"] > low - width) & (merging | (peaks["frequency"] < high + width))
-    on |= merging
-    return on & (peaks["time"] - slack < chirp.lisa_time + 300 * chirp.chirp_mass * SOLAR_MASS)
+    width, since = 3 / peaks["duration"] + 0.03 * low, peaks["time"] - chirp.lisa_time
+    inspiral = (
+        (since < 0) & (peaks["frequency"] > low - width) & (peaks["frequency"] < high + width)
+    )
+    return inspiral | (np.abs(since) < slack + 300 * chirp.chirp_mass * SOLAR_MASS)
 
 
 def _leftovers(peaks: Array) -> list[Track]:
@@ -163,23 +165,18 @@ def find_tracks(record: TdiRecord, noise: NoiseEstimate) -> list[Track]:
     """In order of their last point."""
     durations = [d for d in _DURATIONS if 32 * record.step <= d <= record.end - record.start]
     found = [Spectrogram.of(record, noise, duration).peaks() for duration in durations]
-    peaks, tracks = np.concatenate([np.empty(0, PEAK), *found]), []
-    free = np.ones(len(peaks), bool)
+    peaks = np.concatenate([np.empty(0, PEAK), *found])
+    free, tracks = np.ones(len(peaks), bool), list[Track]()
     ridges = [ridge for ridge in _ridges(peaks) if len(ridge) >= _FEWEST_PEAKS]
     for ridge in sorted(ridges, key=lambda ridge: -np.log(peaks["power"][ridge]).sum()):
         while len(seed := _on_one_chirp(peaks[ridge[free[ridge]]])) >= _FEWEST_PEAKS:
-            track = _as_chirp(_follow(record, noise, seed))
-            if not track or not track.chirp:
+            if not (track := _as_chirp(_follow(record, noise, seed))):
                 break
-            # A track that is mostly another's was reached from a piece that that one missed.
-            if not any(
-                _claimed(track.points, t.chirp, t.points["time"][-1]).mean() > 0.7
-                for t in tracks
-                if t.chirp
-            ):
+            # A piece that an earlier track missed leads back to that same track.
+            if not any(_claimed(track.points, other).mean() > 0.7 for other in tracks):
                 tracks.append(track)
             before = free[ridge].sum()
-            free &= ~_claimed(peaks, track.chirp, track.points["time"][-1])
+            free &= ~_claimed(peaks, track)
             if free[ridge].sum() == before:
                 break
     return sorted(tracks + _leftovers(peaks[free]), key=lambda track: track.points["time"][-1])

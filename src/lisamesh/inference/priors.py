@@ -72,7 +72,7 @@ class Prior:
     def __init__(
         self, settings: Mapping[str, PriorSetting], start: float, end: float, late: float = 0.0
     ) -> None:
-        """By default a merger is between the data's `start`, and `late` seconds after their `end`."""
+        """By default, mergers run from the data's `start` to `late` seconds after their `end`."""
         self._settings, self._span = settings, (start, end, late)
         self._shaped = {name for name, setting in settings.items() if setting.distribution}
         for names, one, other in (

@@ -25,7 +25,7 @@ _LEAST_SEEN = 1e-4  # share of a combination of bins that is taken to be before 
 
 
 def _seen_part(cut: Cut, whitened: Array, starts: Array) -> tuple[Array, Array]:
-    """The root of the Gram matrix of a whitened carrier's bins, each of norm one, and its inverse."""
+    """The root of the Gram matrix of a whitened carrier's normalised bins, and its inverse."""
     labels = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(whitened)))[cut.band]
     touched = np.arange(labels[0], len(starts))
     pieces = (labels == touched[:, None]) * whitened[cut.band].astype(np.complex64)
@@ -100,7 +100,7 @@ class FStatistic:
         return self._response(both)[:, 0].reshape(len(both) // 2, 2, 3, -1)
 
     def _sums(self, point: Array) -> tuple[Array, Array]:
-        """In each bin, the overlaps of the centre's two polarisations with the data and each other."""
+        """Each bin's overlaps of the two polarisations with the data and with each other."""
         basis, data = self._polarisations(self._face_on(point[None]))[0], self._data.reshape(3, -1)
         basis /= np.abs(basis).max()
         seen = basis
@@ -150,6 +150,11 @@ class FStatistic:
         starts = np.unique(np.minimum(band, bands - 1), return_index=True)[1]
         overlaps = np.add.reduceat(np.sum(fit.conj() * residual, axis=0), starts)
         return float(np.sum(np.abs(overlaps) ** 2 / (np.add.reduceat(power, starts) + 1e-300)))
+
+    def excess(self, point: Array) -> float:
+        """The SNR² that the fit leaves in the bins, less six standard deviations of the noise's."""
+        modes = np.count_nonzero(self._data)
+        return float(np.sum(self.residuals(point[None]) ** 2) - 2 * modes - 12 * np.sqrt(modes))
 
     def value(self, residuals: Array) -> Array:
         """F, which is the maximised ln L and half the squared SNR."""

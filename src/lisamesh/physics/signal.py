@@ -132,7 +132,7 @@ class SignalModel:
     def spectrum(
         self, source: Source, frequencies: Array, origin: float, grid: Grid | None = None
     ) -> Array:
-        """A, E and T with this time origin, switched on and rolled off for a grid if one is given."""
+        """A, E and T with this time origin, switched on and rolled off for any grid given."""
         intrinsic, time = source.intrinsic, float(lisa_time(source, self.detector.orbit))
         coarse = np.geomspace(frequencies[0], frequencies[-1] * 1.001, _RESPONSE_POINTS)
         delays = chirps(self.waveform, intrinsic[None], coarse).time[0]

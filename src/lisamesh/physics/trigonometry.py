@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 
-from ..arrays import Array, Array, inlined
+from ..arrays import Array, inlined
 
 SINC_LIMIT = 6.6  # rad
 

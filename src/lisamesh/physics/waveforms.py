@@ -6,6 +6,7 @@ For a source at distance d [Mpc] that coalesces at time t, with H the harmonics 
     h×(f) = -i   Σ H(f) cross(ι) exp(-i m phase - 2πi f t) / d
 """
 
+from collections.abc import Hashable
 from typing import Any, NamedTuple, Protocol
 
 import lal
@@ -26,7 +27,7 @@ class Harmonic(NamedTuple):
     cross: tuple[float, float, float, float, float]
 
 
-class Waveform(Protocol):
+class Waveform(Hashable, Protocol):
     """A family of aligned-spin waveforms. `intrinsic` is (mass_1, mass_2, spin_1z, spin_2z)."""
 
     name: str

@@ -77,7 +77,7 @@ def track_entries(
     for track, entry in zip(tracks, entries, strict=True):
         distances = [distance_to_merger(track, candidate.peaks[0]) for candidate in candidates]
         if min(distances, default=np.inf) < 1:
-            source = sources[np.argmin(distances)]
+            source = sources[int(np.argmin(distances))]
             entry["source"] = source.id
             if track.chirp:
                 source.stages = {"track": entry["fit"]} | source.stages

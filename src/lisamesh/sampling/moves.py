@@ -80,7 +80,7 @@ class EigenJump:
 
 @dataclass
 class UniformJump:
-    """A uniform draw within `reach` of each coordinate: timid or bold, as that is small or large."""
+    """A uniform draw within `reach` of each coordinate: timid if that is small, else bold."""
 
     reach: Array
 
