@@ -44,3 +44,9 @@ def assert_contains(samples, source):
     ):
         if np.ptp(samples[name]) > 1e-9:
             assert 0.001 < rank_of(truth[name], samples[name]) < 0.999, name
+
+
+def with_snr(source, snr, **changes):
+    record = record_of(sources=[], **changes)
+    loudness = np.sqrt(exact_of(record, source).overlaps(source)[1])
+    return source._replace(luminosity_distance=source.luminosity_distance * loudness / snr)

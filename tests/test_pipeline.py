@@ -164,7 +164,7 @@ def test_a_check_that_cannot_pass_gives_no_posterior(data_file, tmp_path, monkey
 
 
 def test_a_model_that_does_not_fit_is_marked(tmp_path):
-    twin = REF._replace(mass_1=2e6, luminosity_distance=3e6, coalescence_time=1e7 + 2000)
+    twin = REF._replace(mass_1=2e6, luminosity_distance=3e6, coalescence_time=1e7 + 900)
     lisamesh.simulate(simulation(sources=[REF._asdict(), twin._asdict()]), tmp_path / "a.h5")
     (source,) = lisamesh.run(tmp_path / "a.h5", samples=100).sources
     assert source.checks["residual_snr"] > 9

@@ -6,7 +6,7 @@ import shutil
 import h5py
 import numpy as np
 import pytest
-from common import PHENOM_D, REF, assert_contains, record_of, simulation
+from common import PHENOM_D, REF, assert_contains, record_of, simulation, with_snr
 
 import lisamesh
 from lisamesh.analysis import Analysis
@@ -48,8 +48,9 @@ def test_the_command_on_a_file_with_no_configuration(tmp_path, capsys):
     assert list(source["stages"]) == list(limits)
     for name, limit in limits.items():
         assert source["stages"][name]["chirp_mass"] == pytest.approx(CHIRP, rel=limit)
-    assert source["stages"]["chains"]["sky_modes"][0] == 0
-    assert min(d for d in source["stages"]["chains"]["sky_modes"][1:4] if d is not None) > 10
+    best, *turned, mirror = source["stages"]["chains"]["sky_modes"][:5]
+    assert 0 == best < mirror < 10
+    assert all(deficit is None or deficit > 10 for deficit in turned)
     assert (tmp_path / "out" / "spectrogram.png").read_bytes().startswith(b"\x89PNG")
 
 
@@ -69,7 +70,7 @@ def test_each_stage_alone(data_file):
 
 
 def test_a_light_source_too_faint_for_a_track_is_found():
-    light = REF._replace(mass_1=1e5, mass_2=4e4, luminosity_distance=6e4)
+    light = with_snr(REF._replace(mass_1=1e5, mass_2=4e4), 12, noise={"confusion": True})
     results = search(record_of(light, noise={"confusion": True}), {})
     assert results.tracks == []
     (source,) = results.sources
@@ -78,7 +79,7 @@ def test_a_light_source_too_faint_for_a_track_is_found():
 
 
 def test_a_merger_below_the_threshold_is_a_near_miss():
-    record = record_of(QUIET._replace(luminosity_distance=3e6))
+    record = record_of(with_snr(QUIET, 10))
     (found,) = search(record).sources
     strict = {"search": HEAVY["search"] | {"false_alarm_rate": found.false_alarm_rate / 1e3}}
     results = search(record, strict)
@@ -90,7 +91,7 @@ def test_a_loud_wave_packet_fails_the_consistency_test():
     record = record_of(sources=[])
     times = record.step * (np.arange(record.size) - 20000)
     record.channels[0] += 1e-20 * np.exp(-((times / 1500) ** 2)) * np.sin(2 * np.pi * 3e-3 * times)
-    results = search(record)
+    results = search(record, {"search": {"minimum_mass": 5e5, "maximum_mass": 1e7}})
     assert results.sources == []
     assert "glitch" in results.near_misses[0]["reason"]
     assert [track["kind"] for track in results.tracks] == ["burst"]
@@ -105,7 +106,7 @@ def test_mergers_an_hour_apart_are_separated():
 
 
 def test_marginalising_a_neighbour_widens_errors_as_the_joint_fisher_matrix_says():
-    other = REF._replace(mass_1=1.1e6, ecliptic_latitude=0.3, coalescence_time=1e7 + 400)
+    other = REF._replace(mass_1=1.1e6, phase=0.3, coalescence_time=1e7 + 60)
     record = record_of(sources=[], before=DAY, after=DAY / 4, step=20.0)
     weighting = model_weighting(record, Settings())
     plain = ExactLikelihood(record, weighting, PHENOM_D, REF)

@@ -33,6 +33,11 @@ class Candidate:
     further_looks: int = 0
 
     @property
+    def statistic(self) -> float:
+        """The SNR whose background is known: the trigger's, unless the last fit has less."""
+        return min(self.trigger_snr, self.snr)
+
+    @property
     def time(self) -> float:
         """Of the merger at the constellation."""
         return float(self.peaks[0, 4])

@@ -20,7 +20,7 @@ _CHAINS, _TEMPERATURES = 16, 5
 _CLIMBED = 4  # of the chains' best points, and of the peaks that go on to the next band
 _BAND_STEP = 0.55  # in its lowest frequency, which multiplies the cycles by 2.7
 _FIRST_CYCLES = np.array([3, 6, 12, 24, 48, 144, 432, 1296])
-_SKIES = 20  # places 30 degrees or more apart, which is most of the sky
+_SKIES = 60  # places, which cover the whole sky
 _LOUD = 25.0  # SNR from which a merger can be fitted without its inspiral
 _WHOLE_SKY = np.array([0, 0, 0, 0, 0, np.pi, np.pi / 2])
 
@@ -150,6 +150,8 @@ def look_further(landscape: Landscape, point: Array) -> tuple[Landscape, list[Pe
     # Each climbs with no rival, because a loud fit gains slowly while it follows a bent ridge.
     skies = distinct([landscape.climb(sky, 0.3) for sky in landscape.best_skies(point, _SKIES)])
     shapes = local_peaks(statistic, point, 0.97, _CLIMBED, by_shape=True)
-    ends = [climb(spectrum, [np.append(shape.point[:5], skies[0].point[5:])])[0] for shape in shapes]
+    ends = [
+        climb(spectrum, [np.append(shape.point[:5], skies[0].point[5:])])[0] for shape in shapes
+    ]
     ends += [peak.point for peak in skies[:_CLIMBED]]
     return climb.over_the_sky(spectrum, climb(spectrum, [point, *ends]))

@@ -10,6 +10,8 @@ from ..physics.constants import SOLAR_MASS
 from ..physics.waveforms import time_to_merger
 
 _OUTLIER = 4.0  # times the typical residual
+# The soft loss keeps an outlier from dragging the fit before it is known to be one.
+_OPTIONS = {"loss": "soft_l1", "f_scale": 0.2, "x_scale": "jac", "ftol": 1e-6}
 
 
 class Chirp(NamedTuple):
@@ -56,7 +58,7 @@ def fit_chirp(times: Array, frequencies: Array, durations: Array) -> tuple[Chirp
     x, bounds = np.array([0, 0.2, 1]), ([-3, 0.05, 0.01], [3, 0.25, 100])
     kept = everything = np.ones(len(times), bool)
     for _ in range(3):
-        x = least_squares(residuals, x, bounds=bounds, args=(kept,), ftol=1e-6).x
+        x = least_squares(residuals, x, bounds=bounds, args=(kept,), **_OPTIONS).x
         errors = residuals(x, everything)
         near = np.abs(errors) <= _OUTLIER * max(1.5 * np.median(np.abs(errors)), 0.02)
         if np.all(near == kept):

@@ -118,12 +118,11 @@ class Search:
         if new := [source for source in sifter.sources if source not in loud]:
             self._settle(sifter, sifter.sources if any(s.snr > _LOUD for s in new) else new)
 
-        for source in [s for s in sifter.sources if s.snr < thresholds[s.group]]:
+        for source in [s for s in sifter.sources if s.statistic < thresholds[s.group]]:
             sifter.drop(source)
             self.near_misses.append(replace(source, rejection=TOO_FAINT))
         for candidate in (*sifter.sources, *self.near_misses):
-            snr = min(candidate.trigger_snr, candidate.snr)
-            candidate.false_alarm_rate = background.rate(snr, candidate.group)
+            candidate.false_alarm_rate = background.rate(candidate.statistic, candidate.group)
         return self._finished(sifter)
 
     def start_from(self, points: Sequence[Array]) -> list[Candidate]:
@@ -141,7 +140,9 @@ class Search:
                 min(point[4], record.end),
                 ringdown_time(from_smooth(point[:4])) + 3 * HOUR,
             )
-            sifter.scan(range(len(bank)), time - reach, time + reach)
+            lightest = min(np.exp(point[0]) / 3, _CHEAP)
+            groups = [index for index, group in enumerate(bank) if group.chirp_mass > lightest]
+            sifter.scan(groups, time - reach, time + reach)
             return sifter.triggers[sifter.near(point)]
 
         self.progress("Fitting", 0.0)

@@ -20,7 +20,7 @@ SEARCH_BOX = np.array(
 )
 _STEPS = np.array([1e-7, 1e-5, 1e-5, 1e-5, 1e-3, 1e-5, 1e-5])
 _SCALES = np.array([1.0, 1.0, 1.0, 1.0, 3e5, 1.0, 1.0])
-_SKY_POINTS = 600
+_SKY_POINTS, _SKY_STARTS = 600, 8
 _WITHIN_REACH = 60.0  # of the best F; lower peaks cannot matter, even when tempered
 
 
@@ -131,12 +131,15 @@ class Landscape:
         places = []
         for _ in range(count):
             places.append(best := np.argmax(values))
-            values[towards[:, best] @ towards > 0.85] = -np.inf
+            values[towards[:, best] @ towards > max(1 - 2.4 / count, 0.85)] = -np.inf
         return list(grid[places])
 
     def sky_peaks(self, point: Array) -> list[Peak]:
         """Climb from the best places on the sky, then from the best peak's seven other modes."""
-        peaks = distinct([self.climb(p) for p in (point, *self.best_skies(point, 3))], np.inf)
+        peaks = [self.climb(point)]
+        for place in self.best_skies(point, _SKY_STARTS):
+            peaks.append(self.climb(place, rival=max(peak.value for peak in peaks)))
+        peaks = distinct(peaks, np.inf)
         top, best = peaks[0]
         for mode in SKY_MODES[1:]:
             image = sky_mode_image(Orientation(top[5], top[6], 0.0), 0.0, *mode)[0]

@@ -90,7 +90,8 @@ class Sifter:
         residual, others = self.residual, self._overlapping(candidate)
         # Lines and the data's end make the F-statistic approximate until its fit is subtracted.
         cut = candidate.time > residual.record.end - _ringing(candidate.peaks[0])
-        if others or cut or residual.noise.weighting.correction.lines.count:
+        doubted = not is_consistent(candidate.chi_squared, candidate.snr)
+        if others or cut or doubted or residual.noise.weighting.correction.lines.count:
             self.refit([*others, candidate])
 
     def drop(self, candidate: Candidate) -> None:
@@ -149,9 +150,11 @@ class Sifter:
         """Accept the candidate, or say why not."""
         if any(self._is_left_over(candidate, known) for known in self.sources):
             return LEFT_OVER
-        if min(candidate.trigger_snr, candidate.snr) < accept[candidate.group]:
+        if candidate.statistic < accept[candidate.group]:
             return TOO_FAINT
         close = self._overlapping(candidate, 0.0)
+        if not close and not is_consistent(candidate.chi_squared, candidate.snr, final=False):
+            return INCONSISTENT
         self.accept(candidate)
         reason = "" if is_consistent(candidate.chi_squared, candidate.snr) else INCONSISTENT
         # Two mergers this close are believed only if together they leave nothing behind.

@@ -16,7 +16,9 @@ _REGION_EDGES = (1e5, 1e6, 1e7)  # in chirp mass; late mergers are a region of t
 _SCALES = np.linspace(1, 1.3, 61)  # of the tail's SNR², against that of Gaussian noise
 _SCALE_PRIOR = 0.03
 _CLUSTER = 3.0  # samples that pass a level together
+_COUNTED = 0.55  # at least, of the templates' samples at the lower level; a group counts once
 _MISMATCH = 0.05  # share of a fit's SNR² that may be misplaced by a waveform's errors
+_ROUGH_MISMATCH = 0.5  # and by a first fit, which may still be on a false peak
 
 
 def _log_tail(power: Array | float) -> Array:
@@ -44,6 +46,8 @@ class Background:
             # With few samples, or none with noise in them, the Gaussian rate takes over.
             expected = np.exp(low[0])
             share = max((above_low + 10) / (quiet + 10 / expected), 0.3 * expected)
+            # Too many at the lower level means that the noise is louder than stated.
+            best = max(best, np.searchsorted(low[:-1], np.log(share / _COUNTED)))
             rate = len(regions) * share * max(samples, 1) * YEAR / duration
             self._scales[region], self._log_rates[region] = _SCALES[best], np.log(rate) - low[best]
 
@@ -64,6 +68,7 @@ class Background:
         return elementwise.find_root(excess, (0.0, 60.0), args=(regions,)).x[self._region]
 
 
-def is_consistent(chi_squared: float, snr: float) -> bool:
+def is_consistent(chi_squared: float, snr: float, final: bool = True) -> bool:
     """A true signal in Gaussian noise fails once in a million times."""
-    return chi_squared < chdtri(2 * (CONSISTENCY_BANDS - 1), 1e-6) + _MISMATCH * snr**2
+    mismatch = _MISMATCH if final else _ROUGH_MISMATCH
+    return chi_squared < chdtri(2 * (CONSISTENCY_BANDS - 1), 1e-6) + mismatch * snr**2

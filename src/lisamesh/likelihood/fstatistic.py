@@ -152,9 +152,10 @@ class FStatistic:
         return float(np.sum(np.abs(overlaps) ** 2 / (np.add.reduceat(power, starts) + 1e-300)))
 
     def excess(self, point: Array) -> float:
-        """The SNR² that the fit leaves in the bins, less six standard deviations of the noise's."""
-        modes = np.count_nonzero(self._data)
-        return float(np.sum(self.residuals(point[None]) ** 2) - 2 * modes - 12 * np.sqrt(modes))
+        """The SNR² that the fit leaves in A and E, over the noise's by five standard deviations."""
+        left = self._solve(point[None])[2].reshape(3, -1)[:2]
+        modes = np.count_nonzero(self._data.reshape(3, -1)[:2])
+        return float(np.sum(np.abs(left) ** 2) - 2 * modes - 10 * np.sqrt(modes))
 
     def value(self, residuals: Array) -> Array:
         """F, which is the maximised ln L and half the squared SNR."""
