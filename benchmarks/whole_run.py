@@ -2,7 +2,8 @@
 
     python benchmarks/whole_run.py [FILE]
 
-Without FILE it simulates Binary 1. Memory is the peak resident size, as Linux reports it.
+Without FILE it simulates Binary 1. Memory is the greatest resident size seen, summed over
+all processes. It needs the `benchmark` extra.
 """
 
 import os
@@ -12,17 +13,29 @@ import tempfile
 import time
 from pathlib import Path
 
+import psutil
+
+
+def resident_memory(process):
+    """Bytes in a process and its children, or 0 if one has just ended."""
+    try:
+        return sum(p.memory_info().rss for p in (process, *process.children(recursive=True)))
+    except psutil.NoSuchProcess:
+        return 0
+
 
 def measure(label, arguments, cache):
     command = [sys.executable, "-m", "lisamesh", *map(str, arguments)]
-    start = time.perf_counter()
+    start, before, peak = time.perf_counter(), sum(os.times()[2:4]), 0
     environment = os.environ | {"NUMBA_CACHE_DIR": str(cache)}
-    process = subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
+    process = psutil.Popen(command, env=environment, stdout=subprocess.DEVNULL)
+    while process.poll() is None:
+        peak = max(peak, resident_memory(process))
+        time.sleep(0.02 + 0.001 * (time.perf_counter() - start))
+    if process.returncode:
         raise SystemExit(f"{' '.join(command)} failed")
-    wall, cpu = time.perf_counter() - start, usage.ru_utime + usage.ru_stime
-    print(f"{label:12} {wall:6.2f} s wall {cpu:6.2f} s CPU {usage.ru_maxrss / 1024:6.0f} MiB")
+    wall, cpu = time.perf_counter() - start, sum(os.times()[2:4]) - before
+    print(f"{label:12} {wall:6.2f} s wall {cpu:6.2f} s CPU {peak / 2**20:6.0f} MiB", flush=True)
 
 
 def main():

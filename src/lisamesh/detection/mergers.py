@@ -20,8 +20,8 @@ from .bank import Group, place_templates
 from .candidates import Candidate
 from .matched_filter import MatchedFilter
 from .residual import Residual
-from .sifting import TOO_FAINT, Sifter
-from .significance import Background
+from .sifting import INCONSISTENT, TOO_FAINT, Sifter
+from .significance import Background, is_consistent
 from .tracks import Track, find_tracks
 
 _LOUD = 20.0  # SNR from which a merger is taken out before the noise is measured
@@ -118,9 +118,13 @@ class Search:
         if new := [source for source in sifter.sources if source not in loud]:
             self._settle(sifter, sifter.sources if any(s.snr > _LOUD for s in new) else new)
 
-        for source in [s for s in sifter.sources if s.statistic < thresholds[s.group]]:
-            sifter.drop(source)
-            self.near_misses.append(replace(source, rejection=TOO_FAINT))
+        # Only now, because a neighbour that was not yet subtracted could have spoilt the test.
+        for source in list(sifter.sources):
+            faint = source.statistic < thresholds[source.group]
+            if faint or not is_consistent(source.chi_squared, source.snr):
+                sifter.drop(source)
+                source.rejection = TOO_FAINT if faint else INCONSISTENT
+                self.near_misses.append(source)
         for candidate in (*sifter.sources, *self.near_misses):
             candidate.false_alarm_rate = background.rate(candidate.statistic, candidate.group)
         return self._finished(sifter)

@@ -34,6 +34,12 @@ def _ringing(point: Array) -> float:
     return ringdown_time(from_smooth(point[:4])) + HOUR
 
 
+def _within(one: Candidate, two: Candidate, end: float, time: float) -> bool:
+    """Whether they merge within `time` or a ringdown of each other. Times past `end` are `end`."""
+    reach = max(time, _ringing(one.peaks[0]), _ringing(two.peaks[0]))
+    return abs(min(one.time, end) - min(two.time, end)) < reach
+
+
 class Sifter:
     def __init__(
         self, residual: Residual, bank: MatchedFilter, tracks: list[Track], rng: np.random.Generator
@@ -100,15 +106,9 @@ class Sifter:
         self.forget()
         self.refit(self._overlapping(candidate))
 
-    def _overlapping(self, candidate: Candidate, within: float = _OVERLAPPING) -> list[Candidate]:
-        end = self.residual.record.end
-        return [
-            other
-            for other in self.sources
-            if other is not candidate
-            and abs(min(other.time, end) - min(candidate.time, end))
-            < max(within, _ringing(other.peaks[0]), _ringing(candidate.peaks[0]))
-        ]
+    def _overlapping(self, candidate: Candidate) -> list[Candidate]:
+        end, others = self.residual.record.end, (s for s in self.sources if s is not candidate)
+        return [other for other in others if _within(candidate, other, end, _OVERLAPPING)]
 
     def refit(self, candidates: Sequence[Candidate]) -> list[Candidate]:
         """One after another, each with the rest taken out, until none moves the others.
@@ -152,17 +152,15 @@ class Sifter:
             return LEFT_OVER
         if candidate.statistic < accept[candidate.group]:
             return TOO_FAINT
-        close = self._overlapping(candidate, 0.0)
+        close = [known for known in self.sources if _within(candidate, known, np.inf, 0.0)]
         if not close and not is_consistent(candidate.chi_squared, candidate.snr, final=False):
             return INCONSISTENT
         self.accept(candidate)
-        reason = "" if is_consistent(candidate.chi_squared, candidate.snr) else INCONSISTENT
         # Two mergers this close are believed only if together they leave nothing behind.
-        if close and (reason or not self._is_clean([candidate, *close], accept)):
-            reason = LEFT_OVER
-        if reason:
+        if close and not self._is_clean([candidate, *close], accept):
             self.drop(candidate)
-        return reason
+            return LEFT_OVER
+        return ""
 
     def _is_clean(self, sources: list[Candidate], accept: Array) -> bool:
         for source in sources:
