@@ -3,7 +3,7 @@
     python benchmarks/search.py FILE
     python benchmarks/search.py --years 1 4
 
-With --years it simulates that many years at 5 s, with five random mergers in each, and searches them.
+--years simulates that many years at 5 s, each with five random mergers, and searches them.
 """
 
 import argparse

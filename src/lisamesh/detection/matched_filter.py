@@ -26,7 +26,7 @@ from .whitened import WhitenedData
 # `seen` is when the template's mean frequency arrives, or else the data's end.
 TRIGGER = np.dtype([("point", float, 5), ("seen", float), ("snr", float), ("group", int)])
 LEVELS = (22.0, 30.0)  # of SNR², at which the background is counted
-_LOUDEST_NOISE = 7.0  # SNR; a piece with more is left out of the background
+LOUDEST_NOISE = 7.0  # SNR; a piece with more is left out of the background
 _LEAST_TRIGGER = 5.0
 _PIECE = 2 * HOUR
 _LONGEST_SPAN = 100 * DAY  # at once, so that time and memory grow only with the length
@@ -170,7 +170,7 @@ class _Filter:
         piece = len(power) if group.late else int(_PIECE * group.sample_rate) + 1
         pieces = np.pad(power, (0, -len(power) % piece)).reshape(-1, piece)
         peaks = pieces.argmax(axis=1) + piece * np.arange(len(pieces))
-        quiet = power[peaks] < _LOUDEST_NOISE**2
+        quiet = power[peaks] < LOUDEST_NOISE**2
         samples = len(power), min(quiet.sum() * piece, len(power))
         passed = [np.count_nonzero(pieces[quiet] > level) for level in LEVELS]
         peaks = peaks[power[peaks] > _LEAST_TRIGGER**2]

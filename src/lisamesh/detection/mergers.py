@@ -18,7 +18,7 @@ from ..physics.waveforms import waveform_named
 from ..settings import Settings
 from .bank import Group, place_templates
 from .candidates import Candidate
-from .matched_filter import MatchedFilter
+from .matched_filter import LOUDEST_NOISE, MatchedFilter
 from .residual import Residual
 from .sifting import INCONSISTENT, TOO_FAINT, Sifter
 from .significance import Background, is_consistent
@@ -28,7 +28,6 @@ _LOUD = 20.0  # SNR from which a merger is taken out before the noise is measure
 _CHEAP = 1.5e5  # chirp mass; heavier templates are few
 _NOISE_ROUNDS = 4
 _NEAR_MISS_RATE = 1.0  # in a year
-_FAINTEST_START = 7.0  # SNR; noise alone gives nearly as much
 
 
 class Search:
@@ -74,6 +73,7 @@ class Search:
         """Measure the noise, and refit these sources in it."""
         for _ in range(_NOISE_ROUNDS):
             self.measure_noise()
+            sifter.forget()
             self.progress("Refitting", 0.0)
             # What a poor fit leaves of a slow chirp passes for noise, and so hides its own cause.
             sources = [s for s in sifter.refit(sources) if s.time > self.residual.record.end]
@@ -154,7 +154,7 @@ class Search:
             # The bank's best are tried too, in case the masses that were given are far out.
             triggers = scan_about(point)
             candidate = sifter.follow(triggers, [point]) if len(triggers) else None
-            if not candidate or candidate.snr < _FAINTEST_START:
+            if not candidate or candidate.snr < LOUDEST_NOISE:
                 raise InputError(
                     f"There is no signal near the start given at {point[4]:.10g} s. "
                     "Correct its masses and time, or use `lisamesh run`."
@@ -167,6 +167,6 @@ class Search:
 
     def _finished(self, sifter: Sifter) -> list[Candidate]:
         for source in sifter.sources:
-            left = sifter.triggers["snr"][sifter.near(source.peaks[0])]
+            left = sifter.left_by(source, np.full(len(sifter.filter.bank), LOUDEST_NOISE))["snr"]
             source.residual_snr = float(left.max(initial=0))
         return sorted(sifter.sources, key=lambda source: -source.snr)

@@ -21,6 +21,7 @@ _STARTS, _START_SHARE = 4, 0.85  # of the loudest trigger's SNR
 _RESCAN_REACH = 15 * DAY
 _OVERLAPPING = 3 * DAY  # between mergers, within which one fit can pull another
 _SAME_MERGER = 200  # total masses, as a time
+_LOUDEST_LEFT_OVER = 30.0, 0.4  # SNR and share of the source's; above both, a second fit is tried
 _REFIT_GAIN, _LARGE_GAIN = 0.1, 3.0  # in ln L
 _MOST_REFITS = 12  # for each source
 _MOST_TRIES = 100  # and one more for each day
@@ -141,6 +142,8 @@ class Sifter:
 
     def _is_left_over(self, candidate: Candidate, known: Candidate) -> bool:
         """Higher harmonics, say, look like a second binary that merges at the same moment."""
+        if candidate.snr > max(_LOUDEST_LEFT_OVER[0], _LOUDEST_LEFT_OVER[1] * known.snr):
+            return False
         late = max(known.time - self.residual.record.end, 0)
         mass = (known.fit.mass_1 + known.fit.mass_2) * SOLAR_MASS
         alike = abs(candidate.peaks[0, 0] - known.peaks[0, 0]) < np.log(5)
@@ -162,10 +165,18 @@ class Sifter:
             return LEFT_OVER
         return ""
 
+    def left_by(self, source: Candidate, levels: Array) -> Array:
+        """The triggers near a source. Those above their group's level are brought up to date."""
+        time = min(source.time, self.residual.record.end)
+        if not self._is_current(time):
+            self._refresh(time, levels)
+        return self.triggers[self.near(source.peaks[0])]
+
+    def _is_current(self, time: float) -> bool:
+        return any(start <= time <= end for start, end in self._current)
+
     def _is_clean(self, sources: list[Candidate], accept: Array) -> bool:
-        for source in sources:
-            self._refresh(min(source.time, self.residual.record.end), accept)
-        left = self.triggers[np.any([self.near(source.peaks[0]) for source in sources], axis=0)]
+        left = np.concatenate([self.left_by(source, accept) for source in sources])
         return not np.any(left["snr"] > accept[left["group"]])
 
     def sift(self, accept: Array, consider: Array) -> list[Candidate]:
@@ -181,7 +192,7 @@ class Sifter:
                     return rejected
                 margins = self.triggers["snr"] - accept[self.triggers["group"]]
                 top = self.triggers[np.argmax(np.where(live, margins, -np.inf))]
-                if any(start <= top["seen"] <= end for start, end in self._current):
+                if self._is_current(top["seen"]):
                     break
                 self._refresh(top["seen"], consider)
             if attempt == most:

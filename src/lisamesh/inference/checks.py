@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Array
-from ..likelihood.meshfree import MeshfreeLikelihood
+from .reweighting import realigned
+from .target import MergerTarget
 
 ERROR_LIMIT = 0.05  # in ln L
 _SPARSE_SAMPLES, _EXACT_SAMPLES = 500, 5
@@ -23,14 +24,20 @@ class Checks(NamedTuple):
         return self.interpolation + self.quadrature
 
 
-def check(likelihood: MeshfreeLikelihood, sources: Array, rng: np.random.Generator) -> Checks:
+def check(target: MergerTarget, points: Array, rng: np.random.Generator) -> Checks:
     """Against sparse on random samples, and against exact on five that should be hard for it."""
-    chosen, compression = sources[rng.choice(len(sources), _SPARSE_SAMPLES)], likelihood.compression
+    likelihood, sources = target.likelihood, target.coordinates.to_sources(points)[0]
+    rows, compression = rng.choice(len(sources), _SPARSE_SAMPLES), likelihood.compression
+    chosen = sources[rows]
     sparse = likelihood.fallback.attempt(chosen)[0]
+    interpolation = float(np.abs(likelihood.attempt(chosen)[0] - sparse).max())
+    if interpolation > ERROR_LIMIT:  # it is where reweighting will move them that sparse must hold
+        chosen = target.coordinates.to_sources(realigned(target, points[rows]))[0]
+        sparse = likelihood.fallback.attempt(chosen)[0]
     worst = np.argsort(-compression.representation_errors(chosen[:60]))[: _EXACT_SAMPLES - 1]
     hardest = np.append(worst, np.argmin(sparse))
     return Checks(
-        float(np.abs(likelihood.attempt(chosen)[0] - sparse).max()),
+        interpolation,
         float(np.abs(sparse[hardest] - compression.exact.evaluate(chosen[hardest])).max()),
         bool(np.mean(likelihood.radius(sources) > _EDGE) > 1e-4),
         bool(np.mean(~likelihood.attempt(sources)[1]) > 1e-3),

@@ -17,6 +17,7 @@ from ..physics.parameters import Source
 from ..sampling.sampler import WALKERS, cool, explore
 from ..sampling.target import Population
 from .coordinates import AMPLITUDES, Coordinates
+from .reweighting import realigned
 from .start import starting_points
 from .target import MergerTarget
 
@@ -46,6 +47,11 @@ class Walkers:
             (population or Population.join(self.history)).points
         )[0]
 
+    def _as_meant(self, sources: Array) -> Array:
+        """The sources whose true waveforms are those that the interpolant gives for these."""
+        coordinates = self.target.coordinates
+        return coordinates.to_sources(realigned(self.target, coordinates.from_sources(sources)))[0]
+
     def rebuild(
         self, guide: Array, tolerance: float, margin: float, recompress: bool = False
     ) -> None:
@@ -54,14 +60,15 @@ class Walkers:
         guide = np.vstack(
             [part[:: len(part) // _GUIDE_SIZE + 1] for part in (guide, self.sources())]
         )
-        compression, probes = self.likelihood.compression, choose_probes(guide)
+        compression, probes = self.likelihood.compression, self._as_meant(choose_probes(guide))
         fine = min(tolerance, TOLERANCE)
         if (
             recompress
             or abs(pool.log_likelihood.max() - compression.reference_log_likelihood) > 50
             or overall(compression.representation_errors(probes)) > max(2 * fine, tolerance)
         ):
-            best = self.sources(pool.take(np.argmax(pool.log_likelihood, keepdims=True)))[0]
+            best = self.sources(pool.take(np.argmax(pool.log_likelihood, keepdims=True)))
+            best = self._as_meant(best)[0]
             compression = Compression(compression.exact, Source(*best), probes, fine)
         likelihood = MeshfreeLikelihood(compression, guide, tolerance, margin)
         self.target = MergerTarget(self.target.coordinates, likelihood)

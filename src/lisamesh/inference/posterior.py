@@ -17,6 +17,7 @@ from .reweighting import carry_over, reweight
 
 _MARGIN = 1.6
 _BUILDS = 5
+_HOPELESS = 10  # times the tolerance; a refit does not mend an interpolant that errs by more
 
 
 @dataclass(frozen=True)
@@ -53,10 +54,11 @@ def infer_posterior(
             samples = _sample(walkers, wanted, progress)
         progress("Checking", 0.0)
         sources = walkers.sources(samples.population)
-        checks = check(walkers.likelihood, sources, rng)
+        checks = check(walkers.target, samples.population.points, rng)
         recompress = checks.unresolved or checks.quadrature > ERROR_LIMIT / 2
         # If it fails even where it was refitted, the waveform itself has a kink or a jump.
-        settled = checks.error <= ERROR_LIMIT or refitted or likelihood_name != "meshfree"
+        rough = refitted or walkers.likelihood.interpolant.error > _HOPELESS * TOLERANCE
+        settled = checks.error <= ERROR_LIMIT or rough or likelihood_name != "meshfree"
         if settled and not (checks.at_edge or recompress):
             return _deliver(walkers, samples, checks, wanted, likelihood_name, rebuilds, progress)
         if checks.at_edge:  # these samples were cut off

@@ -25,14 +25,15 @@ class Reweighted(NamedTuple):
     efficiency: float
 
 
-def _realigned(target: MergerTarget, points: Array) -> Array:
+def realigned(target: MergerTarget, points: Array) -> Array:
     """Shift time and phase to undo the interpolant's error in them. It is a shear, of Jacobian 1.
 
     A kink in a model's reference frequency moves just these two, and cannot be interpolated.
     """
     coordinates, alignment = target.coordinates, target.alignment
     intrinsic, full = coordinates.to_sources(points)[0][:, :4], coordinates.expand(points)
-    delay, phase, _ = alignment.of_waveform(intrinsic) - alignment(to_smooth(intrinsic))
+    errors = alignment.of_waveform(intrinsic) - alignment(to_smooth(intrinsic))
+    delay, phase, _ = np.nan_to_num(errors)  # outside the region there is nothing to undo
     delay *= coordinates.are_free(TIME)
     full[:, TIME] -= delay
     full[:, PHASE] += phase / 2 + np.pi * alignment.frequency * delay
@@ -75,7 +76,7 @@ def reweight(
     order, pieces, done = rng.permutation(len(samples.population.points)), [], 0
     while True:
         rows = order[done : max(_FEWEST_ROWS, done + wanted // 10 + 1)]
-        points = _realigned(target, samples.population.points[rows])
+        points = realigned(target, samples.population.points[rows])
         sources, log_prior = target.coordinates.to_sources(points)
         allowed, values = np.isfinite(log_prior), np.full(len(rows), -np.inf)
         values[allowed] = likelihood.evaluate(sources[allowed])
