@@ -140,3 +140,20 @@ def test_bad_tables_name_their_cause(table, tmp_path, change, message):
     np.savetxt(tmp_path / "a.txt", change(table[1]))
     with pytest.raises(InputError, match=message):
         measured(table[0], table=tmp_path / "a.txt")
+
+
+def test_scattered_gaps_do_not_hide_the_noise():
+    record = noise_of(4)
+    record.channels[:] *= 1.2
+    record.channels[:, ::4000] = np.nan
+    noise, origin = choose_noise(record, Settings(), cleaned=True)
+    assert origin == "measured"
+    np.testing.assert_allclose(over_the_model(noise.weighting, record), 1.44, rtol=0.08)
+
+
+def test_gaps_too_dense_to_measure_between_need_a_model():
+    record = noise_of(4)
+    record.channels[:, ::300] = np.nan
+    with pytest.raises(InputError, match="cannot be measured between them"):
+        measured(record)
+    assert not measured(record, model="SciRDv1").weighting.noise.confusion

@@ -65,8 +65,14 @@ def test_each_stage_alone(data_file):
     stages.subtract(fit)
     assert stages.triggers()["snr"].max() < 7
     assert stages.tracks() == []
-    with pytest.raises(lisamesh.InputError, match="Give two of"):
-        stages.chains({"lisa_time": 1e7})
+    for call, given, message in [
+        (stages.chains, {"lisa_time": 1e7}, "Give two of"),
+        (stages.chains, {"mass_1": 5e8, "mass_2": 4e8, "lisa_time": 1e7}, "below the band"),
+        (stages.fine_bank, None, "Give one source"),
+        (stages.subtract, trigger, "every parameter"),
+    ]:
+        with pytest.raises(lisamesh.InputError, match=message):
+            call(given)
 
 
 def test_a_light_source_too_faint_for_a_track_is_found():
@@ -168,3 +174,26 @@ def test_an_interrupted_run_resumes_with_the_same_samples(pair, tmp_path, monkey
     np.testing.assert_allclose(
         resumed[0].likelihood("exact")(rows), rows["log_likelihood"], atol=0.05
     )
+
+
+def test_a_gap_in_short_noise_gives_an_empty_catalogue():
+    record = record_of(sources=[], before=DAY / 2, after=DAY / 4)
+    record.channels[:, 3000:3300] = np.nan
+    assert search(record).sources == []
+
+
+@pytest.mark.parametrize(("before", "gap"), [(1200, 0), (DAY, 30)])
+def test_a_merger_at_the_start_or_in_a_gap_is_fitted(before, gap):
+    record = record_of(REF._replace(luminosity_distance=1e5), before=before)
+    merger = int((ARRIVAL - record.start) / record.step)
+    record.channels[:, merger - gap : merger + gap] = np.nan
+    (source,) = search(record).sources
+    assert source.best_fit["chirp_mass"] == pytest.approx(CHIRP, rel=0.02)
+    assert source.warnings == []
+
+
+def test_a_slow_chirp_that_fills_short_data_is_not_taken_for_noise():
+    span = {"before": 4 * DAY, "after": -DAY / 2}
+    (source,) = search(record_of(with_snr(REF, 170, **span), **span)).sources
+    assert source.snr == pytest.approx(170, rel=0.1)
+    assert source.best_fit["chirp_mass"] == pytest.approx(CHIRP, rel=0.02)

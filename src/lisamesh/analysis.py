@@ -1,5 +1,6 @@
 """From a record to results: find the mergers, then infer each with the others taken out."""
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import cached_property
@@ -119,7 +120,7 @@ class Analysis:
             pre_dispatch=processes + 1,
         )  # fmt: skip
         self.progress(stage := f"Sampling {len(numbers)} posteriors", 0.0)
-        for count, source in enumerate(pool(delayed(job.alone)() for job in jobs), 1):
+        for count, source in enumerate(pool(delayed(job.alone)(os.getpid()) for job in jobs), 1):
             self.progress(stage, count / len(numbers))
             yield source
 

@@ -1,5 +1,6 @@
 """One source's posterior, from the search's fit and the data without the other sources."""
 
+import os
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -23,7 +24,7 @@ from .physics.waveforms import waveform_named
 from .results.assembly import LOUDEST_RESIDUAL, with_posterior, without_posterior
 from .results.records import SourceResult
 from .settings import Settings
-from .threads import managed_threads
+from .threads import exit_with_parent, managed_threads
 
 _TIME_SLACK = 1500.0  # s; covers the delay between the frames, and a fit's error
 
@@ -77,8 +78,10 @@ class Measurement:
             found, float(exact.evaluate(fit.batch)[0]), posterior, coordinates, rng
         )
 
-    def alone(self) -> SourceResult:
-        """On one core, as one of several processes."""
+    def alone(self, starter: int) -> SourceResult:
+        """On one core, as one of several processes that the process `starter` made."""
+        if os.getpid() != starter:
+            exit_with_parent()
         with managed_threads(1):
             return self()
 

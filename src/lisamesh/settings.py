@@ -158,7 +158,7 @@ class SearchSettings(_Table):
     minimum_mass: Annotated[Number, Field(ge=2e4, le=1e9)] = 1e5
     maximum_mass: Annotated[Number, Field(ge=2e4, le=1e9)] = 1e8
     false_alarm_rate: Annotated[Number, Field(gt=0, le=1)] = 0.01  # per year
-    days_after_end: Annotated[Number, Field(ge=0, le=365)] = 30.0
+    days_after_end: Annotated[Number, Field(ge=30, le=365)] = 30.0
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:

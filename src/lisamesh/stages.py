@@ -1,6 +1,6 @@
 """The search's stages, to be called one at a time."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +14,29 @@ from .detection.chirp_law import Chirp
 from .detection.matched_filter import MatchedFilter
 from .detection.mergers import Search
 from .detection.zoom import POLE, zoom
+from .errors import InputError
+from .physics.constants import SOLAR_MASS
 from .physics.frames import all_columns
-from .physics.parameters import Source
+from .physics.parameters import Source, from_smooth
 from .physics.waveforms import frequency_at
 from .results.assembly import track_entry
-from .settings import Settings, StartingPoints
+from .settings import Settings
 from .threads import managed_threads
 
 _INTRINSIC = ("mass_1", "mass_2", "chirp_mass", "mass_ratio", "spin_1z", "spin_2z")
+_TIMES = ("lisa_time", "coalescence_time")
+
+
+def _columns(given: Any, wanted: Sequence[str]) -> dict[str, float]:
+    """Those of the wanted parameters that a dictionary or one trigger has, checked as numbers."""
+    if isinstance(given, np.void) and given.dtype.names:
+        given = dict(zip(given.dtype.names, given.tolist(), strict=True))
+    if not isinstance(given, Mapping):
+        raise InputError("Give one source: a dictionary of its parameters, or a single trigger.")
+    try:
+        return {name: float(given[name]) for name in wanted if name in given}
+    except (TypeError, ValueError) as error:
+        raise InputError(f"Each parameter of a source must be one number ({error}).") from None
 
 
 class Stages:
@@ -56,14 +71,14 @@ class Stages:
     def fine_bank(self, start: Any) -> dict[str, float]:
         """Stage 2: the best template of the finer banks about a track's fit or a trigger."""
         point, lowest = self._start(start)
-        best = zoom(self._residual.whitened_along(point), point[None], lowest)[0]
+        best = zoom(self._residual.whitened_along(point, first_fit=True), point[None], lowest)[0]
         return estimate(best.point, best.snr)
 
     @managed_threads()
     def chains(self, start: Any) -> dict[str, Any]:
         """Stage 3: all parameters of the best fit, its `snr`, `chi_squared` and `sky_modes`."""
         point, lowest = self._start(start)
-        data = self._residual.whitened_along(point)
+        data = self._residual.whitened_along(point, first_fit=True)
         found = from_chains(data, [np.append(point, POLE)], lowest, self._search.rng)
         columns = all_columns(found.fit, self._residual.record.detector.orbit)
         fit = {name: float(value) for name, value in columns.items()}
@@ -72,20 +87,27 @@ class Stages:
     @managed_threads()
     def subtract(self, fit: Mapping[str, float]) -> None:
         """Take a fit out of the data, and measure the noise again, now with its lines."""
-        self._residual.subtract(object(), Source.of(fit))
+        given = _columns(fit, Source._fields)
+        if len(given) < len(Source._fields):
+            raise InputError(
+                "Only a fit with every parameter can be subtracted. Get one from chains."
+            )
+        self._residual.subtract(object(), Source.of(given))
         self._search.measure_noise()
 
     def _start(self, start: Any) -> tuple[Array, float]:
         """The point, and the lowest frequency of the bank's templates near it."""
-        names = (start.dtype.names or ()) if isinstance(start, np.void) else start
-        given = {name: start[name] for name in names}
+        given = _columns(start, (*_INTRINSIC, "symmetric_mass_ratio", *_TIMES))
         if "symmetric_mass_ratio" in given:
-            given["mass_ratio"] = Chirp(**given).mass_ratio
-        time = "lisa_time" if "lisa_time" in given else "coalescence_time"
-        wanted = {name: given[name] for name in (*_INTRINSIC, time) if name in given}
+            given["mass_ratio"] = Chirp(0, given.pop("symmetric_mass_ratio"), 0).mass_ratio
+        if "lisa_time" in given:  # the other would need a sky position
+            given.pop("coalescence_time", None)
         record = self._residual.record
-        point = starting_point(StartingPoints.load({"sources": wanted}).sources[0], record)
+        point = starting_point(given, record)
+        last = frequency_at(max(point[4] - record.end, 1.0), np.exp(point[0]))
+        last = min(last, 0.1 / (from_smooth(point[:4])[:2].sum() * SOLAR_MASS))
+        if last < self._residual.noise.weighting.low:
+            raise InputError("That binary is below the band all through the data. Correct it.")
         whole = [group for group in self._search.bank if not group.late]
         nearest = min(whole, key=lambda group: abs(np.log(group.chirp_mass) - point[0]))
-        late = max(point[4] - record.end, 1.0)
-        return point, min(nearest.frequencies[0], 0.6 * frequency_at(late, np.exp(point[0])))
+        return point, min(nearest.frequencies[0], 0.6 * last)

@@ -1,8 +1,11 @@
 """How the numerical libraries use the cores."""
 
 import os
+import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
 import scipy.fft
 import scipy.linalg  # loads its BLAS, so that the limit reaches it
@@ -14,6 +17,19 @@ _MOST_THREADS = 4  # each holds its own buffers, and more gain little
 def thread_count() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(cores or 1, _MOST_THREADS)
+
+
+@cache
+def exit_with_parent() -> None:
+    """A worker whose parent was killed would otherwise compete with the resumed run."""
+    parent = os.getppid()
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(1)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 @contextmanager

@@ -3,18 +3,16 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy import fft
 
 from ..arrays import Array
 from ..errors import InputError
-from ..physics.constants import HOUR
 from ..physics.response import highest_frequency
 from ..settings import Settings
 from .covariance import FILTER_CYCLES, Weighting
 from .instrument import configured_noise
 from .noise_estimate import NoiseEstimate, estimate_noise
 from .noise_table import with_table
-from .periodograms import periodograms
+from .periodograms import periodograms, piece_size
 from .record import TdiRecord
 
 _NOISE_FREE = 0.02  # of the model's power
@@ -81,8 +79,7 @@ class MeasuredSpectrum:
     """Periodograms of A and E in short pieces. Medians over them ignore chirps and bursts."""
 
     def __init__(self, record: TdiRecord, model: Weighting) -> None:
-        size = min(int(max(4 / model.low, 6 * HOUR) / record.step), record.size // 4)
-        size = fft.prev_fast_len(size, real=True)
+        size = piece_size(record.channels, record.step, model.low)
         self._unit = float(np.nanmax(np.abs(record.channels[:2]))) ** 2 + 1e-300
         _, f, power = periodograms(record.channels[:2], record.step, size, self._unit, model.high)
         power = power[:, ::2, 4:]  # these pieces do not overlap

@@ -9,6 +9,7 @@ last sample, less the same with time reversed. No window is needed and nothing w
 Missing samples are then marginalised, which is the same as inpainting them.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -147,4 +148,8 @@ class InverseCovariance:
             for first in range(0, length, 1024):  # in pieces, to bound the memory
                 ringing = shifted[distance[near], first : first + 1024]
                 matrix[np.ix_(near, near)] -= ringing @ ringing.T
-        return linalg.cho_factor(matrix, overwrite_a=True)
+        # Out of the band the weight is next to nothing, and cutting the filter can take it below.
+        for ridge in (0, 1e-7, 1e-5, 1e-3):
+            with suppress(linalg.LinAlgError):
+                return linalg.cho_factor(matrix + ridge * correlation[0] * np.eye(len(matrix)))
+        raise InputError("A gap is too near an end of these short data. Cut the data at the gap.")

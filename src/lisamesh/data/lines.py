@@ -13,9 +13,12 @@ from .periodograms import periodograms
 from .record import TdiRecord
 
 LONGEST_SEGMENT = 6 * DAY  # a line's Doppler shift is about as wide as this resolves
+_SHORTEST_SEGMENT = DAY / 2  # less resolves none
+_LEAKED = 1e-3  # Hz; below it, and in T, a gap's edges spread more power than there is noise
 _FEWEST_SEGMENTS = 8  # end to end
 _BLOCK = 64  # frequencies that share a floor
 _CHANCE = 1e-3  # that noise lifts a frequency over the threshold
+_VARIATION = 3.0  # of a line's mean power over that in its faintest third of the data
 _SLOPE = 1.15  # allows for a floor that is not level across its block
 
 
@@ -48,7 +51,7 @@ def find_lines(record: TdiRecord, smooth: Weighting) -> Lines:
     """From Welch's spectrum. A and E share their lines, because the constellation turns."""
     size = min(int(LONGEST_SEGMENT / record.step), record.size // _FEWEST_SEGMENTS)
     size = fft.prev_fast_len(size, real=True)
-    if smooth.high * size * record.step < 4 * _BLOCK:
+    if size * record.step < max(_SHORTEST_SEGMENT, 4 * _BLOCK / smooth.high):
         return Lines()
     unit = smooth.spectra(np.array([smooth.low]))[0, 0]
     _, f, power = periodograms(np.nan_to_num(record.channels), record.step, size, unit, smooth.high)
@@ -58,10 +61,16 @@ def find_lines(record: TdiRecord, smooth: Weighting) -> Lines:
     # Each segment is taken against its own floor, so that a burst cannot pass for many lines.
     blocks = _blocks(power)
     blocks /= np.median(blocks, axis=-1, keepdims=True) / np.log(2) + 1e-30
-    ratios = blocks.mean(axis=1).reshape(3, -1)[:, : len(f)].astype(float) + 1e-30
-    ratios[:2] = ratios[:2].mean(axis=0)
+    parts = np.array_split(blocks.reshape(*power.shape[:2], -1)[..., : len(f)], 3, axis=1)
+    thirds = np.array([part.mean(axis=1, dtype=float) for part in parts]) + 1e-30
+    thirds[:, :2] = thirds[:, :2].mean(axis=1, keepdims=True)
+    # A line is there all the time. A slow chirp moves on.
+    steady = 1 + _VARIATION * np.maximum(thirds.min(axis=0) - 1, 0)
+    ratios = np.minimum(thirds.mean(axis=0), steady)
     # Where the weights have a floor, at the nulls and in T, the noise's detail does not matter.
     ratios[(f < smooth.low) | (bare < 0.9 * smooth.spectra(held))] = 1
+    if len(record.missing):
+        ratios[2] = ratios[:, f < _LEAKED] = 1
     return lines_above_floor(f[1], ratios, np.array([2, 2, 1]) * power.shape[1] / 1.1)
 
 

@@ -7,19 +7,18 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
-from scipy import fft
 from scipy.interpolate import RectBivariateSpline
 from scipy.ndimage import median_filter
 from scipy.special import gammainccinv
 
 from ..arrays import Array
-from ..physics.constants import DAY, HOUR
+from ..physics.constants import DAY
 from ..physics.parameters import Source, chirp_mass
 from ..physics.waveforms import time_to_merger
 from .correction import Correction, Lines
 from .covariance import Weighting
 from .lines import find_lines, without_lines
-from .periodograms import periodograms
+from .periodograms import periodograms, piece_size
 from .record import TdiRecord
 from .smoothing import smooth_log_power
 
@@ -27,6 +26,7 @@ _CELL_WIDTH, _SMOOTH_WIDTH = 0.07, 0.2  # in ln f
 _CELLS_PER_BAND = 5  # a band's level drifts as one
 _DRIFT_STEP, _DRIFT_WIDTH = 3 * DAY, 22 * DAY
 _BURST_CHANCE, _BURST_MARGIN = 1e-4, 1.3
+_CAP = 1.5
 _FAINTEST = 0.1  # of the median; less is the work of a filter, which took the signal out as well
 
 
@@ -57,16 +57,28 @@ class NoiseEstimate:
         local = replace(correction, factors=correction.factors * drift)
         return replace(self.weighting, correction=local)
 
+    @cached_property
+    def capped(self) -> "NoiseEstimate":
+        """Without drift, and without what stands above the level at high frequencies.
+
+        A slow chirp that is still in the data passes for noise. In that noise its early part counts
+        for so little that a wrong fit seems good.
+        """
+        correction = self.weighting.correction
+        level = _CAP * max(correction.factors[0, -1], 1)
+        lower = replace(
+            correction, factors=np.minimum(correction.factors, [[level], [level], [np.inf]])
+        )
+        return NoiseEstimate(replace(self.weighting, correction=lower))
+
 
 class _Cells:
     """Power over the model's, in cells of shape (3, times, frequencies) that leave out bursts."""
 
     def __init__(self, channels: Array, step: float, model: Weighting) -> None:
-        size = min(int(max(4 / model.low, 6 * HOUR) / step), channels.shape[1] // 4)
+        size = piece_size(channels, step, model.low, shrink=4)
         unit = model.spectra(np.array([model.low]))[0, 0]
-        self.times, f, power = periodograms(
-            channels, step, fft.prev_fast_len(size, real=True), unit, model.high
-        )
+        self.times, f, power = periodograms(channels, step, size, unit, model.high)
         bins = np.flatnonzero(f >= max(0.7 * model.low, 1.5 * f[1]))
         bins = bins[model.is_clear_of_nulls(f[bins])]
         f = f[bins]

@@ -6,8 +6,11 @@ import numpy as np
 from scipy import fft
 
 from ..arrays import Array
+from ..errors import InputError
+from ..physics.constants import HOUR
 
 _SAMPLES_AT_ONCE = 1 << 20
+_SHORTEST_PIECE = 14
 
 
 class Periodograms(NamedTuple):
@@ -37,3 +40,21 @@ def periodograms(
         power[:, first : first + batch] = spectra.real**2 + spectra.imag**2
     times = step * (size // 2 * np.arange(pieces.shape[1]) + (size - 1) / 2)
     return Periodograms(times, frequencies, power)
+
+
+def piece_size(channels: Array, step: float, lowest: float, shrink: float = np.inf) -> int:
+    """Samples in a piece that resolves this frequency, or up to `shrink` times fewer between gaps."""
+    size = min(int(max(4 / lowest, 6 * HOUR) / step), channels.shape[1] // 4)
+    missing = np.flatnonzero(np.isnan(channels[0]))
+    shortest = max(_SHORTEST_PIECE, 0.9 * size / shrink)
+    while size >= shortest:
+        size = fft.prev_fast_len(size, real=True)
+        starts = np.arange(0, channels.shape[1] - size + 1, 2 * (size // 2))
+        whole = np.searchsorted(missing, starts) == np.searchsorted(missing, starts + size)
+        if whole.sum() >= max(3, (channels.shape[1] - len(missing)) / size / 3):
+            return size
+        size //= 2
+    raise InputError(
+        "So many samples are missing (NaN) that the noise cannot be measured between them. "
+        "Set noise.model, or cut the data to a span with fewer gaps."
+    )

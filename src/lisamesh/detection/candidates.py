@@ -24,6 +24,7 @@ class Candidate:
     peaks: Array  # of the F-statistic, best first, shape (n, 7)
     snr: float
     chi_squared: float
+    is_cut: bool  # by an end of the data or a gap, near its merger
     stages: dict[str, dict[str, Any]] = field(default_factory=dict)
     trigger_snr: float = 0.0
     group: int = 0  # of the bank, that holds the trigger's template
@@ -55,10 +56,16 @@ def estimate(point: Array, snr: float) -> dict[str, Any]:
     return {name: float(value) for name, value in values.items()}
 
 
-def _summary(landscape: Landscape, peaks: list[Peak]) -> tuple[Source, Array, float, float]:
+def _summary(landscape: Landscape, peaks: list[Peak]) -> tuple[Source, Array, float, float, bool]:
     best, points = peaks[0], np.array([peak.point for peak in peaks])
     chi_squared = landscape.statistic.inconsistency(best.point, CONSISTENCY_BANDS)
-    return landscape.source_at(best.point), points, best.snr, chi_squared
+    return (
+        landscape.source_at(best.point),
+        points,
+        best.snr,
+        chi_squared,
+        bool(landscape.statistic.spectrum.cut),
+    )
 
 
 def from_chains(
@@ -102,13 +109,15 @@ def refit(residual: WhitenedData, candidate: Candidate, enough: float) -> float:
     landscape = landscape_about(residual, candidate.fit, candidate.peaks[0], SEARCH_BOX)
     peaks = [landscape.climb(candidate.peaks[0], enough / 10)]
     peaks += [landscape.climb(point, rival=peaks[0].value) for point in candidate.peaks[1:]]
-    # The first fit of a chirp that the data's end cuts off had only an approximate statistic.
+    # The first fit of a chirp that is cut had only an approximate statistic.
     rough = landscape.statistic.spectrum.cut and not candidate.further_looks
     misfit = landscape.statistic.excess(distinct(peaks)[0].point) > 0
     if rough or (misfit and candidate.further_looks < _FURTHER_LOOKS):
         candidate.further_looks += 1
         landscape, peaks = look_further(landscape, candidate.peaks[0])
-    fit, points, candidate.snr, candidate.chi_squared = _summary(landscape, distinct(peaks))
+    fit, points, candidate.snr, candidate.chi_squared, candidate.is_cut = _summary(
+        landscape, distinct(peaks)
+    )
     spectrum = landscape.statistic.spectrum
     before, after = (
         spectrum.log_likelihood(

@@ -75,8 +75,8 @@ class Search:
             self.measure_noise()
             sifter.forget()
             self.progress("Refitting", 0.0)
-            # What a poor fit leaves of a slow chirp passes for noise, and so hides its own cause.
-            sources = [s for s in sifter.refit(sources) if s.time > self.residual.record.end]
+            # What a poor fit leaves of a cut chirp passes for noise, and so hides its own cause.
+            sources = [source for source in sifter.refit(sources) if source.is_cut]
             if not sources:
                 return
 

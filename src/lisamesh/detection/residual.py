@@ -63,18 +63,19 @@ class Residual:
     def _settling(self) -> float:
         return self.noise.weighting.filter_length(self.record.step) * self.record.step
 
-    def whitened(self, start: float, end: float) -> WhitenedData:
+    def whitened(self, start: float, end: float, capped: bool = False) -> WhitenedData:
         """N⁻¹ of the residual, right between these times."""
         record, margin = self.record, self._settling
         start, end = np.clip([start, end], record.start, record.end)
-        last = self._last
-        if not (last and last[0] <= start and end <= last[1] and last[2].noise is self.noise):
+        last, noise = self._last, self.noise.capped if capped else self.noise
+        if not (last and last[0] <= start and end <= last[1] and last[2].noise is noise):
             part, limits = record.between(start - margin, end + margin), (record.start, record.end)
-            last = self._last = start, end, WhitenedData(part, self.noise, self.waveform, limits)
+            last = self._last = start, end, WhitenedData(part, noise, self.waveform, limits)
         return last[2]
 
-    def whitened_along(self, point: Array) -> WhitenedData:
+    def whitened_along(self, point: Array, first_fit: bool = False) -> WhitenedData:
         """The same, over all of a source like the one at this point of the F-statistic."""
         intrinsic, time = from_smooth(point[:4]), min(point[4], self.record.end)
         in_band = time_in_band(intrinsic, self.noise.weighting)
-        return self.whitened(time - 1.3 * in_band, time + 2 * ringdown_time(intrinsic))
+        capped = first_fit and point[4] > self.record.end
+        return self.whitened(time - 1.3 * in_band, time + 2 * ringdown_time(intrinsic), capped)

@@ -26,7 +26,10 @@ _REFIT_GAIN, _LARGE_GAIN = 0.1, 3.0  # in ln L
 _MOST_REFITS = 12  # for each source
 _MOST_TRIES = 100  # and one more for each day
 
-INCONSISTENT = "Its SNR is not spread over frequency as a merger's is, so it is probably a glitch."
+INCONSISTENT = (
+    "Its SNR is not spread over frequency as its fit's is: it is a glitch, or a merger that the "
+    "[search] settings do not cover."
+)
 LEFT_OVER = "It is what the fit of a louder source left behind."
 TOO_FAINT = "Noise alone gives as much too often."
 
@@ -74,6 +77,8 @@ class Sifter:
 
     def follow(self, triggers: Array, given: Sequence[Array] = ()) -> Candidate:
         """From each group's loudest trigger, any track that ends there, and `given` points."""
+        if triggers["seen"].max() >= self.residual.record.end:
+            triggers = self._in_capped_noise(triggers)
         ordered = triggers[np.argsort(-triggers["snr"])]
         best = ordered[np.sort(np.unique(ordered["group"], return_index=True)[1])[:_STARTS]]
         top, best = best[0], best[best["snr"] >= _START_SHARE * best["snr"][0]]
@@ -83,11 +88,19 @@ class Sifter:
                 masses = np.log([chirp.chirp_mass, chirp.mass_ratio])
                 starts.append([*masses, 0, 0, chirp.lisa_time])
         lowest = min(self.filter.bank[group].frequencies[0] for group in best["group"])
-        data = self.residual.whitened_along(top["point"])
+        data = self.residual.whitened_along(top["point"], first_fit=True)
         candidate = follow_up(data, np.array(starts), lowest, self.rng)
         candidate.trigger_snr, candidate.group = float(top["snr"]), int(top["group"])
         candidate.stages = {"bank": estimate(top["point"], top["snr"])} | candidate.stages
         return candidate
+
+    def _in_capped_noise(self, triggers: Array) -> Array:
+        """These triggers and all late ones again, because a slow chirp raises the measured noise."""
+        end, start = self.residual.record.end, triggers["seen"].min() - HOUR
+        late = (index for index, group in enumerate(self.filter.bank) if group.late)
+        groups = sorted({*triggers["group"].tolist(), *late})
+        data = self.residual.whitened(start - self.filter.lookback(groups, True), end, capped=True)
+        return np.append(triggers, self.filter(data, groups, start, end).triggers)
 
     def accept(self, candidate: Candidate) -> None:
         """Subtract it, and refit it together with the sources that it overlaps."""
@@ -95,11 +108,11 @@ class Sifter:
         self.residual.subtract(candidate, candidate.fit)
         self.forget()
         residual, others = self.residual, self._overlapping(candidate)
-        # Lines and the data's end make the F-statistic approximate until its fit is subtracted.
-        cut = candidate.time > residual.record.end - _ringing(candidate.peaks[0])
+        # Lines, ends and gaps make the F-statistic approximate until its fit is subtracted.
+        cut = candidate.is_cut or len(residual.record.missing)
         doubted = not is_consistent(candidate.chi_squared, candidate.snr)
         if others or cut or doubted or residual.noise.weighting.correction.lines.count:
-            self.refit([*others, candidate])
+            self.refit([*others, candidate], first_fit=True)
 
     def drop(self, candidate: Candidate) -> None:
         self.sources.remove(candidate)
@@ -111,7 +124,7 @@ class Sifter:
         end, others = self.residual.record.end, (s for s in self.sources if s is not candidate)
         return [other for other in others if _within(candidate, other, end, _OVERLAPPING)]
 
-    def refit(self, candidates: Sequence[Candidate]) -> list[Candidate]:
+    def refit(self, candidates: Sequence[Candidate], first_fit: bool = False) -> list[Candidate]:
         """One after another, each with the rest taken out, until none moves the others.
 
         Returns those that moved much.
@@ -121,7 +134,7 @@ class Sifter:
             if not waiting:
                 break
             candidate = waiting.pop(0)
-            data = self.residual.whitened_along(candidate.peaks[0])
+            data = self.residual.whitened_along(candidate.peaks[0], first_fit)
             gain = refit(data, candidate, _REFIT_GAIN)
             if gain >= _REFIT_GAIN:
                 self.residual.subtract(candidate, candidate.fit)

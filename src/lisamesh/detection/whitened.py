@@ -15,6 +15,7 @@ from ..physics.signal import SignalModel, last_frequency_seen
 from ..physics.waveforms import Waveform, frequency_at, time_to_merger
 
 _HALVINGS = 6  # of the sample rate, for templates that need only low frequencies
+_UNSETTLED = 0.03  # weight before the start and in gaps, where the whitened data are not quite zero
 _RINGING = 200  # total masses, as a time
 
 
@@ -46,7 +47,7 @@ class WhitenedData:
         )
         # A strain of this size keeps overlaps in single precision's range.
         self.unit = float(np.sqrt(self.weighting.spectra(np.array([self.weighting.low]))[0, 0]))
-        self._taps = operator.taps[0]
+        self._taps, self._missing = operator.taps[0], operator.missing
         series = (operator(np.nan_to_num(record.channels)) * self.unit).astype(np.float32)
         size = fft.next_fast_len((record.size >> _HALVINGS) + 64, real=True) << _HALVINGS
         self._thinned, spectra = [series], fft.rfft(series, size)
@@ -78,7 +79,7 @@ class WhitenedData:
         """Each band from a segment just long enough to hold it, so that the bins are few."""
         chirp, time = np.exp(point[0]), float(point[4])
         mass = from_smooth(point[:4])[:2].sum() * SOLAR_MASS
-        step, weighting, (first_time, last_time) = self.step, self.weighting, self.limits
+        weighting, (first_time, last_time) = self.weighting, self.limits
         late = time - last_time
         longest = max(1.3 * (time - first_time), 4000 * mass, 4 * HOUR)
         duration = max(4000 * mass, 4 * HOUR, min(10 * late, longest))
@@ -89,6 +90,7 @@ class WhitenedData:
         top = max(min(top, centre + 3 * width), weighting.low)
         lowest = max(lowest, 0.7 * weighting.low, frequency_at(since, chirp))
         lowest = min(lowest, top / 3 if late < 0 else 0.7 * min(top, frequency_at(late + 1, chirp)))
+        lowest = max(lowest, 0.6 * weighting.low)  # further down, leakage would swamp the weights
         bands, cut = [], None
         while top > lowest:
             bottom = max(frequency_at(0.4 * duration, chirp), lowest)
@@ -101,17 +103,32 @@ class WhitenedData:
             f = bins * spacing
             shift = np.exp(2j * np.pi * f * (time - start))
             gain = 1 / self.noise.drift(f, time - time_to_merger(f, chirp))
-            fade = ndtr((centre - f) / width)
+            fade = ndtr((centre - f) / width) + 1e-9
             overlap = spectra[:, bins] * (shift * gain * fade / self.unit)
             weight = 4 * spacing * weighting(f) * weighting.used * gain * fade**2
             bands.append((f, overlap, weight))
-            if len(bands) == 1 and late > -_RINGING * mass - 60 * step:
-                delays = np.angle(fft.rfft(self._taps, round(1 / spacing / step))[bins])
-                left = max(late, 30 * mass)
-                period = 1 / frequency_at(left, chirp)
-                fall = max(period, np.sqrt(2 / 3 * left * period))
-                turn = np.exp(1j * delays) * shift.conj()
-                cut = Cut(turn, (last_time - start) * spacing, fall * spacing)
+            if len(bands) == 1:
+                cut = self._cut(bins, start, spacing, point, mass)
             top, duration = min(top, bottom), 4 * duration
         f, overlap, weight = (np.concatenate(p, axis=-1) for p in zip(*bands[::-1], strict=True))
         return Spectrum(f, overlap, weight, time, cut)
+
+    def _cut(
+        self, bins: Array, start: float, spacing: float, point: Array, mass: float
+    ) -> Cut | None:
+        """For the merger's segment, unless the data are whole until it has rung down."""
+        size, time = round(1 / spacing / self.step), point[4]
+        first = round((start - self.start) / self.step)
+        times = start + self.step * np.arange(size)
+        present = (times > self.limits[0] - 1e-3) & (times < self.limits[1] - 1e-3)
+        present[[i for i in self._missing - first if 0 <= i < size]] = False
+        if present[times < time + _RINGING * mass + 60 * self.step].all():
+            return None
+        shares = np.maximum(present, _UNSETTLED * (times < self.limits[1] - 1e-3))
+        left = max(time - self.limits[1], 30 * mass)
+        period = 1 / frequency_at(left, np.exp(point[0]))
+        fall = max(period, np.sqrt(2 / 3 * left * period))
+        phases = np.angle(fft.rfft(self._taps, size)[bins]) - 2 * np.pi * bins * spacing * (
+            time - start
+        )
+        return Cut(np.exp(1j * phases), shares, fall * spacing)

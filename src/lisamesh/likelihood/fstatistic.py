@@ -21,7 +21,7 @@ from ..physics.waveforms import Waveform, chirps
 from .spectrum import Cut, Spectrum
 
 _BINS = 192
-_LEAST_SEEN = 1e-4  # share of a combination of bins that is taken to be before the data's end
+_LEAST_SEEN = 1e-4  # share of a combination of bins that is taken to be in the data
 
 
 def _seen_part(cut: Cut, whitened: Array, starts: Array) -> tuple[Array, Array]:
