@@ -47,9 +47,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file", nargs="?")
     parser.add_argument("--years", type=int, nargs="*", default=())
+    parser.add_argument("--keep", type=Path, help="a folder for the results")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        cache, output = Path(folder, "cache"), ["-o", Path(folder, "out"), "--overwrite"]
+        cache = Path(folder, "cache")
+        output = ["-o", options.keep or Path(folder, "out"), "--overwrite"]
         measure("compiling", ["run", "--example", "binary1", "--samples", 100, *output], cache)
         if options.file:
             time_stage_one(options.file)

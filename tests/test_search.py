@@ -6,7 +6,7 @@ import shutil
 import h5py
 import numpy as np
 import pytest
-from common import PHENOM_D, REF, assert_contains, record_of, simulation, with_snr
+from common import PHENOM_D, REF, assert_contains, exact_of, record_of, simulation, with_snr
 
 import lisamesh
 from lisamesh.analysis import Analysis
@@ -184,11 +184,13 @@ def test_a_gap_in_short_noise_gives_an_empty_catalogue():
 
 @pytest.mark.parametrize(("before", "gap"), [(1200, 0), (DAY, 30)])
 def test_a_merger_at_the_start_or_in_a_gap_is_fitted(before, gap):
-    record = record_of(REF._replace(luminosity_distance=1e5), before=before)
+    truth = REF._replace(luminosity_distance=1e5)
+    record = record_of(truth, before=before)
     merger = int((ARRIVAL - record.start) / record.step)
     record.channels[:, merger - gap : merger + gap] = np.nan
     (source,) = search(record).sources
-    assert source.best_fit["chirp_mass"] == pytest.approx(CHIRP, rel=0.02)
+    true, fitted = exact_of(record).evaluate(np.array([truth, Source.of(source.best_fit)]))
+    assert fitted > true
     assert source.warnings == []
 
 

@@ -43,7 +43,7 @@ def periodograms(
 
 
 def piece_size(channels: Array, step: float, lowest: float, shrink: float = np.inf) -> int:
-    """Samples in a piece that resolves this frequency, or up to `shrink` times fewer between gaps."""
+    """Samples in a piece that resolves this frequency; between gaps, up to `shrink` times fewer."""
     size = min(int(max(4 / lowest, 6 * HOUR) / step), channels.shape[1] // 4)
     missing = np.flatnonzero(np.isnan(channels[0]))
     shortest = max(_SHORTEST_PIECE, 0.9 * size / shrink)

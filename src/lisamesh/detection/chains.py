@@ -22,6 +22,7 @@ _BAND_STEP = 0.55  # in its lowest frequency, which multiplies the cycles by 2.7
 _FIRST_CYCLES = np.array([3, 6, 12, 24, 48, 144, 432, 1296])
 _SKIES = 60  # places, which cover the whole sky
 _LOUD = 25.0  # SNR from which a merger can be fitted without its inspiral
+_VERY_LOUD = 100.0  # and from which that is so sure that chains need only run on the whole band
 _WHOLE_SKY = np.array([0, 0, 0, 0, 0, np.pi, np.pi / 2])
 
 
@@ -126,7 +127,9 @@ def run_chains(
     climb, points = _Climber(data.model, box), [np.clip(start, *box) for start in starts]
     band = data.along_track(points[0], lowest)
     landscape = climb.landscape(band, points[0])
-    if landscape.heights(points[0][None])[0] > _LOUD**2 / 2 and points[0][4] < data.limits[1]:
+    snr = Peak(points[0], landscape.heights(points[0][None])[0]).snr
+    snr *= points[0][4] < data.limits[1]  # only a merger in the data can lead the fit
+    if snr > _LOUD:
         points.append(_from_the_merger(climb, band, points[0]))
     points = climb(band, points)
 
@@ -136,7 +139,7 @@ def run_chains(
         whole = len(band.frequencies) == len(spectrum.frequencies)
         if step:
             points = climb(band, points)
-        if whole or not step:
+        if whole or (not step and snr < _VERY_LOUD):
             points = climb.explore(band, points, rng)
         if whole:
             break

@@ -95,7 +95,7 @@ class Sifter:
         return candidate
 
     def _in_capped_noise(self, triggers: Array) -> Array:
-        """These triggers and all late ones again, because a slow chirp raises the measured noise."""
+        """These triggers and all late ones again, since a slow chirp raises the measured noise."""
         end, start = self.residual.record.end, triggers["seen"].min() - HOUR
         late = (index for index, group in enumerate(self.filter.bank) if group.late)
         groups = sorted({*triggers["group"].tolist(), *late})
@@ -139,7 +139,8 @@ class Sifter:
             if gain >= _REFIT_GAIN:
                 self.residual.subtract(candidate, candidate.fit)
                 self.forget()
-            if gain >= _LARGE_GAIN:
+            # With a cut the statistic is approximate, so each refit goes only part of the way.
+            if gain >= _LARGE_GAIN / (4 if candidate.is_cut else 1):
                 again = *self._overlapping(candidate), candidate
                 waiting += [other for other in again if other not in waiting]
                 moved += [candidate] * (candidate not in moved)
