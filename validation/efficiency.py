@@ -1,10 +1,11 @@
 """How often the default search finds a merger, against its SNR.
 
-    python validation/efficiency.py [--count 200] [--seed 0] [--snr 10 300] [--late] [--plot PNG]
+    python validation/efficiency.py [--count 200] [--faint 0] [--seed 0] [--late] [--plot PNG]
 
-Each injection has its own 20 days of noise, or 60 if it merges after the data end. Its SNR is
-log-uniform, with 40% of the injections below 15. It is found if a source's best fit overlaps it by
-0.8 or more. Exits with 1 if fewer than 99% are found above SNR 15, or 90% from 10 to 15.
+Each injection has its own 20 days of noise, or 60 if it merges after the data end. Of `count`, 40%
+have SNRs from 10 to 15 and the rest from 15 to 300; `faint` more are from 5 to 10. One is found if a
+source's best fit overlaps it by 0.8 or more.
+Exits with 1 if fewer than 99% are found above SNR 15, or 90% from 10 to 15.
 """
 
 import argparse
@@ -20,7 +21,7 @@ from lisamesh.physics.parameters import Source
 from lisamesh.settings import Settings
 from lisamesh.threads import managed_threads
 
-EDGES = np.array([5, 7, 8, 9, 10, 12, 15, 20, 40, 3000])
+EDGES = np.array([5, 7, 8, 9, 10, 12, 15, 20, 40, 300])
 
 
 def trial(seed, index, snr, late):
@@ -49,30 +50,20 @@ def trial(seed, index, snr, late):
     return overlap, gain, spare
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--count", type=int, default=200)
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--snr", type=float, nargs=2, default=(10, 300))
-    parser.add_argument("--late", action="store_true")
-    parser.add_argument("--plot")
-    options = parser.parse_args()
-    lowest, highest = options.snr
-    ladder = np.log([lowest, np.clip(15, lowest, highest), highest])
-    snrs = np.exp(np.interp((np.arange(options.count) + 0.5) / options.count, [0, 0.4, 1], ladder))
-    jobs = (delayed(trial)(options.seed, *pair, options.late) for pair in enumerate(snrs))
-    overlaps, gains, spare = np.transpose(Parallel(-1)(jobs))
-    found, rows = overlaps >= 0.8, []
+def injected_snrs(count, faint):
+    ladder = np.interp((np.arange(count) + 0.5) / count, [0, 0.4, 1], np.log([10, 15, 300]))
+    return np.append(np.exp(ladder), 5 + 5 * (np.arange(faint) + 0.5) / max(faint, 1))
+
+
+def report(snrs, found, plot):
+    rows = []
     print("| SNR | injections | found |\n|---|---|---|")
     for low, high in zip(EDGES, EDGES[1:], strict=False):
         if (inside := (snrs >= low) & (snrs < high)).any():
             print(f"| {low} to {high} | {inside.sum()} | {found[inside].sum()} |")
             bounds = binomtest(found[inside].sum(), inside.sum()).proportion_ci(0.68)
             rows.append((np.median(snrs[inside]), found[inside].mean(), *bounds))
-    print(
-        f"{spare.sum():.0f} other sources; {np.sum(gains < -3)} fits over 3 below the truth's ln L"
-    )
-    if options.plot:
+    if plot:
         centres, shares, low, high = np.transpose(rows)
         axes = Figure(figsize=(6, 3.2), layout="constrained").subplots()
         axes.errorbar(centres, shares, (shares - low, high - shares), marker="o")
@@ -80,7 +71,22 @@ def main():
         axes.set_xticks([6, 8, 10, 15, 30, 100], [6, 8, 10, 15, 30, 100])
         axes.set_xticks([], minor=True)
         axes.grid(alpha=0.3)
-        axes.figure.savefig(options.plot)
+        axes.figure.savefig(plot)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--count", type=int, default=200)
+    parser.add_argument("--faint", type=int, default=0)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--late", action="store_true")
+    parser.add_argument("--plot")
+    options = parser.parse_args()
+    snrs = injected_snrs(options.count, options.faint)
+    jobs = (delayed(trial)(options.seed, *pair, options.late) for pair in enumerate(snrs))
+    overlaps, gains, spare = np.transpose(Parallel(-1)(jobs))
+    report(snrs, found := overlaps >= 0.8, options.plot)
+    print(f"{spare.sum():.0f} other sources; {np.sum(gains < -3)} fits 3 below the truth's ln L")
     faint, loud = found[(snrs >= 10) & (snrs < 15)], found[snrs >= 15]
     return int(faint.sum() < 0.9 * len(faint) or loud.sum() < 0.99 * len(loud))
 
