@@ -15,7 +15,7 @@ from injections import WAVEFORM, empty_record, random_source, true_likelihood, w
 from joblib import Parallel, delayed
 
 from lisamesh.data.noise_estimate import NoiseEstimate
-from lisamesh.detection.bank import MINIMAL_MATCH, place_templates
+from lisamesh.detection.bank import LATE_MINIMAL_MATCH, MINIMAL_MATCH, place_templates
 from lisamesh.detection.matched_filter import MatchedFilter
 from lisamesh.detection.whitened import WhitenedData
 from lisamesh.physics.constants import DAY
@@ -65,8 +65,9 @@ def main():
             print(
                 f"| {low:.0e} to {high:.0e} | {len(own)} | {own.min():.2f} | {np.median(own):.2f} |"
             )
-    share = np.mean(factors >= MINIMAL_MATCH)
-    print(f"{share:.1%} reach {MINIMAL_MATCH}, and 99% reach {np.quantile(factors, 0.01):.2f}")
+    stated = LATE_MINIMAL_MATCH if options.late else MINIMAL_MATCH
+    share = np.mean(factors >= stated)
+    print(f"{share:.1%} reach {stated}, and 99% reach {np.quantile(factors, 0.01):.2f}")
     return int(share < 0.99)
 
 

@@ -22,7 +22,8 @@ from ..physics.parameters import chirp_mass, to_smooth
 from ..physics.waveforms import Waveform, frequency_at, time_to_merger
 from .shapes import SMALLEST_RATIO, Draws, shapes_of
 
-MINIMAL_MATCH = 0.7  # of the whole filter against whole signals, for 99% of them
+# Of the whole filter against whole signals, for 99% of those in the data and of the late ones
+MINIMAL_MATCH, LATE_MINIMAL_MATCH = 0.7, 0.5
 LONGEST_STRETCH = 45 * DAY  # of a late merger's template; LISA turns too much in more
 _CELL_RATIO, _LIGHT = 2.0, 6e4  # in chirp mass
 _WINDOW_RATIO = 1.35  # in a late merger's frequency when the data end
