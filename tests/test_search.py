@@ -189,7 +189,11 @@ def test_a_merger_at_the_start_or_in_a_gap_is_fitted(before, gap, share):
     record = record_of(truth, before=before)
     merger = int((ARRIVAL - record.start) / record.step)
     record.channels[:, merger - gap : merger + gap] = np.nan
-    (source,) = search(record).sources
+    analysis = Analysis(record, Settings.load(HEAVY), lambda *_: None)
+    findings = analysis.search()
+    (source,) = findings.results.sources
+    if gap:
+        assert "gap covers its merger" in analysis.measure(findings).sources[0].warnings[0]
     true, fitted = exact_of(record).evaluate(np.array([truth, Source.of(source.best_fit)]))
     assert fitted > share * true
     assert source.warnings == []

@@ -3,8 +3,8 @@
     python validation/efficiency.py [--count 200] [--faint 0] [--seed 0] [--late] [--plot PNG]
 
 Each injection has its own 20 days of noise, or 60 if it merges after the data end. Of `count`, 40%
-have SNRs from 10 to 15 and the rest from 15 to 300; `faint` more are from 5 to 10. One is found if a
-source's best fit overlaps it by 0.8 or more.
+have SNRs from 10 to 15 and the rest from 15 to 300; `faint` more are from 5 to 10. One is found if
+a source's best fit overlaps it by 0.8 or more.
 Exits with 1 if fewer than 99% are found above SNR 15, or 90% from 10 to 15.
 """
 

@@ -19,6 +19,7 @@ from .inference.exploration import Progress
 from .inference.posterior import infer_posterior
 from .inference.priors import Prior
 from .likelihood.exact import ExactLikelihood
+from .physics.constants import SOLAR_MASS
 from .physics.parameters import Source
 from .physics.waveforms import waveform_named
 from .results.assembly import LOUDEST_RESIDUAL, with_posterior, without_posterior
@@ -27,6 +28,8 @@ from .settings import Settings
 from .threads import exit_with_parent, managed_threads
 
 _TIME_SLACK = 1500.0  # s; covers the delay between the frames, and a fit's error
+_MERGER_LENGTH, _HARMLESS_GAP = 50, 2  # total masses on each side, as a time; and samples
+_IN_A_GAP = "A gap covers its merger, which splits the posterior into peaks that may be missed."
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,10 @@ class Measurement:
         slack = _TIME_SLACK + 0.5 * max(time - self.stretch.end, 0)
         if not times.minimum - slack <= time <= times.maximum + slack:
             return without_posterior(found, "It merges outside the prior on time.")
+        missing = self.stretch.start + self.stretch.step * self.stretch.missing
+        merging = _MERGER_LENGTH * (fit.mass_1 + fit.mass_2) * SOLAR_MASS
+        if np.sum(np.abs(missing - time) < merging) > _HARMLESS_GAP:
+            return without_posterior(found, _IN_A_GAP)
         waveform, rng = (
             waveform_named(settings.waveform),
             np.random.default_rng([settings.seed, 2, self.number]),

@@ -55,7 +55,9 @@ def infer_posterior(
         progress("Checking", 0.0)
         sources = walkers.sources(samples.population)
         checks = check(walkers.target, samples.population.points, rng)
-        recompress = checks.unresolved or checks.quadrature > ERROR_LIMIT / 2
+        # Half of the limit is kept for the interpolant, until only sparse is left to try.
+        share = 1.0 if rebuilds == _BUILDS - 1 else 0.5
+        recompress = checks.unresolved or checks.quadrature > share * ERROR_LIMIT
         # If it fails even where it was refitted, the waveform itself has a kink or a jump.
         rough = refitted or walkers.likelihood.interpolant.error > _HOPELESS * TOLERANCE
         settled = checks.error <= ERROR_LIMIT or rough or likelihood_name != "meshfree"
