@@ -26,7 +26,7 @@ _CELL_WIDTH, _SMOOTH_WIDTH = 0.07, 0.2  # in ln f
 _CELLS_PER_BAND = 5  # a band's level drifts as one
 _DRIFT_STEP, _DRIFT_WIDTH = 3 * DAY, 22 * DAY
 _BURST_CHANCE, _BURST_MARGIN = 1e-4, 1.3
-_CAP = 1.5
+_CAP = 1.5  # times the level at high frequencies
 _FAINTEST = 0.1  # of the median; less is the work of a filter, which took the signal out as well
 
 

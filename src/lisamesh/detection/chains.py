@@ -48,7 +48,7 @@ class _Surface:
 
 def anneal(landscape: Landscape, starts: list[Array], rng: np.random.Generator) -> Population:
     """The best point that each chain visits as it cools. The first start sets the jumps."""
-    surface, free = _Surface(landscape), landscape.box[1] > landscape.box[0]
+    surface = _Surface(landscape)
     chains = best = surface.evaluate(np.array(starts)[np.arange(_CHAINS) % len(starts)])
     hottest = max(0.02 * best.log_likelihood.max(), 3.0)
     for temperature in np.geomspace(hottest, max(hottest / 20, 1), _TEMPERATURES):
@@ -57,8 +57,7 @@ def anneal(landscape: Landscape, starts: list[Array], rng: np.random.Generator) 
         fisher = EigenJump(axes)
         timid = UniformJump(np.linalg.norm(axes, axis=0) * np.append(np.full(5, 0.01), [1, 1]))
         moves: list[Move] = [fisher, timid, fisher, fisher]
-        if free[5:].all():
-            moves += [UniformJump(_WHOLE_SKY), Mirror(surface)]
+        moves += [UniformJump(_WHOLE_SKY), Mirror(surface)]
         for move in moves:
             chains = metropolis(surface, chains, move, 1 / temperature, rng)
             higher = chains.log_likelihood > best.log_likelihood

@@ -20,7 +20,7 @@ class Chirp(NamedTuple):
     lisa_time: float
 
     def frequency(self, times: Array) -> Array:
-        """Of the (2,2) harmonic [Hz], for a circular binary without spin (Blanchet et al. 1996)."""
+        """Of the (2,2) harmonic [Hz], for a circular binary without spin."""
         eta, chirp = self.symmetric_mass_ratio, self.chirp_mass * SOLAR_MASS
         left = np.maximum((self.lisa_time - times) * eta**1.6 / (5 * chirp), 1.0)
         series = 1 + (743 / 2688 + 11 / 32 * eta) * left**-0.25 - 0.3 * np.pi * left**-0.375
