@@ -6,7 +6,7 @@ from scipy import stats
 from lisamesh import InputError
 from lisamesh.inference.coordinates import Coordinates
 from lisamesh.inference.priors import Prior
-from lisamesh.inference.target import MergerTarget
+from lisamesh.inference.target import meshfree_target
 from lisamesh.physics.frames import all_columns
 from lisamesh.physics.orbits import EqualArmOrbit
 from lisamesh.physics.parameters import Source
@@ -132,7 +132,7 @@ def test_the_log_prior_column_is_the_default_density():
 )
 def test_charts_invert_and_know_their_jacobians(finished_run, priors):
     source, coordinates = finished_run[1].sources[0], coordinates_of(priors)
-    target, rng = MergerTarget(coordinates, source.likelihood()), np.random.default_rng(0)
+    target, rng = meshfree_target(coordinates, source.likelihood()), np.random.default_rng(0)
     cloud = Source.of(source.samples).batch
     points = target.mirror(coordinates.from_sources(cloud[abs(cloud[:, 0] / 1e6 - 1) < 0.01]), rng)
     if "mass_1" in priors:  # keep the chirp mass inside the interpolant's region

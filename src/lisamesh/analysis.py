@@ -101,7 +101,7 @@ class Analysis:
         waiting = [
             n for n in np.argsort([s.snr for s in found]).tolist() if found[n].id not in done
         ]
-        for source in self._posteriors(_Scene(self, findings), waiting):
+        for source in self._posteriors(_Scene(self, findings, checkpoint), waiting):
             done[source.id] = source
             if checkpoint and len(done) < len(found):
                 checkpoint.add(source)
@@ -128,8 +128,10 @@ class Analysis:
 class _Scene:
     """The data less all fits, made afresh so that a resumed run sees exactly the same."""
 
-    def __init__(self, analysis: Analysis, findings: Findings) -> None:
-        self.analysis, self.findings = analysis, findings
+    def __init__(
+        self, analysis: Analysis, findings: Findings, checkpoint: Checkpoint | None
+    ) -> None:
+        self.analysis, self.findings, self.checkpoint = analysis, findings, checkpoint
         self.fits = [Source.of(source.best_fit) for source in findings.results.sources]
 
     @cached_property
@@ -169,4 +171,5 @@ class _Scene:
             analysis.prior_about(fit.coalescence_time),
             analysis.settings,
             number,
+            self.checkpoint.folder / found.id if self.checkpoint else None,
         )

@@ -33,7 +33,8 @@ def _add_analysis_options(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add("--samples", type=int, metavar="N", help="effective samples to reach (default 10000)")
     add("--no-spins", action="store_true", help="fix both spins to zero")
-    add("--likelihood", metavar="NAME", help="meshfree (default), sparse or exact")
+    add("--likelihood", metavar="NAME", help="meshfree (default), sparse, exact or banded")
+    add("--sampler", metavar="NAME", help="population (default) or dynesty")
 
 
 def build_parser() -> argparse.ArgumentParser:

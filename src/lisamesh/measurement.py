@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -44,6 +45,7 @@ class Measurement:
     prior: Prior
     settings: Settings
     number: int  # picks the random numbers
+    checkpoint: Path | None  # the stem of the files from which dynesty resumes
 
     def __call__(self, progress: Progress = lambda stage, share: None) -> SourceResult:
         found, settings, fit = self.found, self.settings, Source.of(self.found.best_fit)
@@ -68,22 +70,14 @@ class Measurement:
 
         try:
             posterior = infer_posterior(
-                exact,
-                coordinates,
-                landscape,
-                peaks,
-                settings.samples,
-                settings.likelihood,
-                rng,
-                show,
+                exact, coordinates, landscape, peaks, settings, rng, show, self.checkpoint
             )
         except CheckError as error:
             excluded = "The priors exclude the best fit, and nothing inside them fits. Widen them."
             lost = 2 * (highest - peaks[0].value) > LOUDEST_RESIDUAL**2
             return without_posterior(found, excluded if lost else str(error))
-        return with_posterior(
-            found, float(exact.evaluate(fit.batch)[0]), posterior, coordinates, rng
-        )
+        at_fit = float(exact.evaluate(fit.batch)[0])
+        return with_posterior(found, at_fit, posterior, coordinates, settings, rng)
 
     def alone(self, starter: int) -> SourceResult:
         """On one core, as one of several processes that the process `starter` made."""

@@ -1,6 +1,7 @@
 """The public functions."""
 
 from collections.abc import Mapping, Sequence
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -40,6 +41,7 @@ def run(
     no_spins: bool = False,
     waveform: str | None = None,
     likelihood: str | None = None,
+    sampler: str | None = None,
     overwrite: bool = False,
     report: bool = True,
     progress: bool = False,
@@ -52,7 +54,9 @@ def run(
     With `start`, this is `infer`.
     """
     options = {"seed": seed, "samples": samples, "waveform": waveform, "likelihood": likelihood}
-    settings = _settings(config, options, no_spins)
+    settings = _settings(config, options | {"sampler": sampler}, no_spins)
+    if settings.sampler == "dynesty" and not all(map(find_spec, ("dynesty", "greenlet"))):
+        raise InputError("--sampler dynesty needs more packages. Install lisamesh[dynesty].")
     starts = None if start is None else _starting_points(start)
     job = _Job(data, example, zero_noise, output, overwrite, report, progress)
     return job.carry_out(settings, starts, posteriors=True)

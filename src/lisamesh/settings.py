@@ -22,6 +22,7 @@ from .physics.frames import COLUMNS
 from .physics.noise import NOISE_MODELS
 from .physics.waveforms import waveform_named
 
+LIKELIHOODS = ("meshfree", "sparse", "exact", "banded")
 MOST_SAMPLES_IN_TIME = 70_000_000  # over ten years at 5 s
 
 
@@ -167,18 +168,39 @@ class SearchSettings(_Table):
         return self
 
 
+class BandedSettings(_Table):
+    bands: Annotated[int, Field(ge=10, le=1000)] = 100
+    spacing: Annotated[Literal["log", "snr"], _ANY_CASE] = "log"
+    nodes: Annotated[int, Field(ge=50, le=3000)] = 800  # in each patch
+    rank: Annotated[int, Field(ge=1, le=100)] = 15
+    time_window: Annotated[Number, Field(ge=10, le=20_000)] = 1800.0
+    region: Annotated[Literal["box", "contour"] | None, _ANY_CASE] = None
+    chirp_times: Annotated[Number, Field(gt=0, le=100)] = 2.5
+    match: Annotated[Number, Field(ge=0.9, le=1)] = 1.0
+    patches: Annotated[int, Field(ge=1, le=8)] = 1
+
+
+class DynestySettings(_Table):
+    live_points: Annotated[int, Field(ge=50, le=10_000)] = 800
+    walks: Annotated[int, Field(ge=5, le=2000)] = 150
+    dlogz: Annotated[Number, Field(gt=0, le=1)] = 0.01
+
+
 class Settings(_Table):
     """The settings of `run` and `infer`."""
 
     seed: Annotated[int, Field(ge=0)] = 0
     samples: Annotated[int, Field(ge=1, le=1_000_000)] = 10_000
     waveform: WaveformName = "IMRPhenomD"
-    likelihood: Annotated[Literal["meshfree", "sparse", "exact"], _ANY_CASE] = "meshfree"
+    likelihood: Annotated[Literal[LIKELIHOODS], _ANY_CASE] = "meshfree"  # type: ignore[valid-type]
+    sampler: Annotated[Literal["population", "dynesty"], _ANY_CASE] = "population"
     channels: Annotated[Literal["AET", "AE"], BeforeValidator(lambda c: str(c).upper())] = "AET"
     band: BandSettings = BandSettings()
     noise: NoiseSettings = NoiseSettings()
     detector: DetectorSettings = DetectorSettings()
     search: SearchSettings = SearchSettings()
+    banded: BandedSettings = BandedSettings()
+    dynesty: DynestySettings = DynestySettings()
     priors: Annotated[dict[str, PriorSetting], _BY_COLUMN] = {}
 
 

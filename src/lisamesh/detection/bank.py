@@ -19,6 +19,7 @@ from ..data.covariance import Weighting
 from ..errors import InputError
 from ..physics.constants import DAY, SOLAR_MASS
 from ..physics.parameters import chirp_mass, to_smooth
+from ..physics.shifts import best_shift
 from ..physics.waveforms import Waveform, frequency_at, time_to_merger
 from .shapes import SMALLEST_RATIO, Draws, shapes_of
 
@@ -125,14 +126,12 @@ class _Cell:
         taper = np.sin(np.pi / 4 * np.minimum(np.log(f / f[0]) / _TAPER, 2)) ** 2
         taper = taper * taper[::-1]
         density = self._density(sample, f, sensitivity * taper)
-        offsets = f - density @ f
-        bandwidth = np.sqrt(density @ offsets**2)
+        bandwidth = np.sqrt(density @ (f - density @ f) ** 2)
         while True:
             amplitude, phase = self.placer.shapes(draws, f)
             amplitude *= taper * sensitivity
             amplitude /= np.sqrt(np.einsum("df,df->d", amplitude, amplitude))[:, None] + 1e-300
-            slopes = phase @ (density * offsets) / bandwidth**2
-            phase -= (phase @ density)[:, None] + np.outer(slopes, offsets)
+            delays, _, phase = best_shift(phase, f, density)
             # The amplitude of a late merger is only an inspiral's, and the data's end cuts it.
             parts = [phase * np.sqrt(density)] + ([] if self.window else [amplitude])
             order, starts, nearest = _cover(np.hstack(parts), fineness.radius)
@@ -147,7 +146,7 @@ class _Cell:
             np.add.reduceat(p[order], starts) / counts for p in (amplitude, phase)
         )
         points = to_smooth(self.placer.shapes.intrinsic(Draws(*(part[nearest] for part in draws))))
-        leads, groups = slopes[nearest] / (2 * np.pi), []
+        leads, groups = -delays[nearest], []
         rate = max(fineness.samples * bandwidth, f[-1] - f[0])
         most = _LATE_GROUP_SIZE if self.window else _GROUP_SIZE
         for rows in np.array_split(np.arange(len(starts)), -(-len(starts) // most)):

@@ -8,6 +8,7 @@ import numpy as np
 from ..arrays import Array
 from ..likelihood.fstatistic import FStatistic
 from ..physics.parameters import to_smooth
+from ..physics.shifts import best_shift
 from ..physics.trigonometry import phasors
 from .peaks import Peak
 from .shapes import Draws, shapes_of
@@ -38,10 +39,8 @@ def local_peaks(
     def aligned(draws: Draws) -> tuple[Array, Array, Array]:
         """Amplitude and phase against the centre's, and the delay [s] that lines them up."""
         amplitudes, phases = shapes(draws, f)
-        phases -= phase
-        slopes = phases @ (density * offsets) / bandwidth**2
-        phases -= (phases @ density)[:, None] + np.outer(slopes, offsets)
-        return amplitudes / amplitude, phases, slopes / (2 * np.pi)
+        delays, _, rest = best_shift(phases - phase, f, density)
+        return amplitudes / amplitude, rest, -delays
 
     which = np.arange(len(shapes.ratios))
     masses = np.exp(point[0]) / shapes.chirp_shares

@@ -10,7 +10,7 @@ from .target import MergerTarget
 
 ERROR_LIMIT = 0.05  # in ln L
 _SPARSE_SAMPLES, _EXACT_SAMPLES = 500, 5
-_EDGE = 0.9  # of the region's radius
+EDGE = 0.9  # of the region's radius
 
 
 class Checks(NamedTuple):
@@ -39,6 +39,6 @@ def check(target: MergerTarget, points: Array, rng: np.random.Generator) -> Chec
     return Checks(
         interpolation,
         float(np.abs(sparse[hardest] - compression.exact.evaluate(chosen[hardest])).max()),
-        bool(np.mean(likelihood.radius(sources) > _EDGE) > 1e-4),
+        bool(np.mean(likelihood.radius(sources) > EDGE) > 1e-4),
         bool(np.mean(~likelihood.attempt(sources)[1]) > 1e-3),
     )

@@ -48,6 +48,22 @@ class Coordinates:
         names = [self.names[axis] for axis in AMPLITUDES]
         return Coordinates(self.prior.without(names), self.orbit, self._epoch)
 
+    def with_phase_fixed(self) -> "Coordinates":
+        """The same without the last coordinate, for a likelihood that is marginalised over it."""
+        return Coordinates(self.prior.with_fixed("phase", 0.0), self.orbit, self._epoch)
+
+    def bounds(self) -> Array:
+        """Shape (2, 11): the prior's where it is given in these coordinates, or else nature's."""
+        box = np.hstack([self.prior.box, np.outer([-1, 1], np.ones(len(self.names) - TIME))])
+        for axis, name in list(enumerate(self.names))[TIME:]:
+            if part := self.prior.parts.get(name):
+                ends = np.array([part.minimum, part.maximum])
+                box[:, axis] = np.sort(_MAPS[axis][0](ends)) if axis in _MAPS else ends
+            elif axis in PERIODS or axis == TIME:
+                box[:, axis] = (0, PERIODS[axis]) if axis in PERIODS else (-np.inf, np.inf)
+        box[:, TIME] -= self._epoch
+        return box
+
     def are_free(self, *axes: int) -> bool:
         return all(axis in self.free for axis in axes)
 

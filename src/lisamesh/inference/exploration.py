@@ -19,7 +19,7 @@ from ..sampling.target import Population
 from .coordinates import AMPLITUDES, Coordinates
 from .reweighting import realigned
 from .start import starting_points
-from .target import MergerTarget
+from .target import MergerTarget, meshfree_target
 
 Progress = Callable[[str, float], None]
 
@@ -34,7 +34,7 @@ _GUIDE_SIZE = 40_000
 class Walkers:
     """A population's recent history, and the likelihood that it moves in."""
 
-    target: MergerTarget
+    target: MergerTarget[MeshfreeLikelihood]
     history: list[Population]
     rng: np.random.Generator
 
@@ -71,14 +71,12 @@ class Walkers:
             best = self._as_meant(best)[0]
             compression = Compression(compression.exact, Source(*best), probes, fine)
         likelihood = MeshfreeLikelihood(compression, guide, tolerance, margin)
-        self.target = MergerTarget(self.target.coordinates, likelihood)
+        self.target = meshfree_target(self.target.coordinates, likelihood)
         moved = [self.target.evaluate(population.points) for population in self.history]
-        self.history = [_without_stragglers(population, 0.0, self.rng) for population in moved]
+        self.history = [without_stragglers(population, 0.0, self.rng) for population in moved]
 
 
-def _without_stragglers(
-    population: Population, beta: float, rng: np.random.Generator
-) -> Population:
+def without_stragglers(population: Population, beta: float, rng: np.random.Generator) -> Population:
     """Walkers outside the region, or hopelessly far below the others, restart from those."""
     lost = ~np.isfinite(population.log_likelihood)
     height = np.where(
@@ -107,7 +105,7 @@ def locate(
     guide = first.to_sources(seeds)[0]
     compression = Compression(exact, Source(*guide[0]), choose_probes(guide), TOLERANCE)
     likelihood = MeshfreeLikelihood(compression, guide, _ROUGH_TOLERANCE, _ROUGH_MARGIN)
-    target = MergerTarget(first, likelihood)
+    target = meshfree_target(first, likelihood)
     walkers = Walkers(target, [target.evaluate(seeds[np.arange(_EXPLORERS) % len(seeds)])], rng)
     _spread(walkers, beta, progress)
     if fixed_amplitude:
@@ -131,7 +129,7 @@ def _constrained(walkers: Walkers, coordinates: Coordinates, beta: float) -> Wal
     """
     rng, free, points = walkers.rng, walkers.target, Population.join(walkers.history).points
     images = np.vstack([points, *(free.mirror(points, rng) for _ in range(8))])
-    target = MergerTarget(coordinates, walkers.likelihood)
+    target = meshfree_target(coordinates, walkers.likelihood)
     moved = target.evaluate(coordinates.into_prior(free.coordinates.to_sources(images)[0], rng))
     best = moved.take(np.argsort(-moved.log_prior - beta * moved.log_likelihood)[:_EXPLORERS])
     return Walkers(target, [best], rng)
@@ -162,7 +160,7 @@ def _spread(walkers: Walkers, beta: float, progress: Progress) -> None:
     states: list[_Snapshot] = []
     for stage in range(_MOST_STAGES):
         progress("Exploring", stage / (stage + 3))
-        walkers.history[-1] = _without_stragglers(walkers.history[-1], beta, walkers.rng)
+        walkers.history[-1] = without_stragglers(walkers.history[-1], beta, walkers.rng)
         walkers.history = explore(walkers.target, walkers.history, beta, walkers.rng)
         pool, sources, likelihood = (
             Population.join(walkers.history),

@@ -1,23 +1,31 @@
 """The loop that builds a likelihood, samples it and checks the result."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from ..arrays import Array
 from ..detection.peaks import Landscape, Peak
 from ..errors import CheckError
 from ..likelihood.exact import ExactLikelihood
 from ..likelihood.meshfree import MeshfreeLikelihood
-from ..sampling.sampler import WALKERS, Samples, sample
+from ..sampling.sampler import WALKERS, Samples, explore, sample
+from ..settings import Settings
 from .checks import ERROR_LIMIT, Checks, check
 from .coordinates import Coordinates
-from .exploration import TOLERANCE, Progress, Walkers, locate
+from .exploration import TOLERANCE, Progress, Walkers, locate, without_stragglers
 from .reweighting import carry_over, reweight
+from .target import MergerTarget
 
 _MARGIN = 1.6
 _BUILDS = 5
 _HOPELESS = 10  # times the tolerance; a refit does not mend an interpolant that errs by more
+_SPARE = 1.04  # reweighting, if it comes to that, loses a few samples
+_SETTLING_ROUNDS = 3
 
 
 @dataclass(frozen=True)
@@ -28,7 +36,8 @@ class Posterior:
     meshfree: MeshfreeLikelihood
     meshfree_error: float
     rebuilds: int
-    reweighting_efficiency: float
+    reweighting_efficiency: float = 1.0
+    details: dict[str, Any] = field(default_factory=dict)  # of the banded likelihood and dynesty
 
 
 def infer_posterior(
@@ -36,14 +45,53 @@ def infer_posterior(
     coordinates: Coordinates,
     landscape: Landscape,
     peaks: list[Peak],
-    wanted: int,
-    likelihood_name: str,
+    settings: Settings,
     rng: np.random.Generator,
     progress: Progress,
+    checkpoint: Path | None = None,
 ) -> Posterior:
-    """A posterior with `wanted` effective samples that has passed its checks, or a CheckError."""
+    """A posterior that has passed its checks, or a CheckError.
+
+    The meshfree posterior always comes first. It tells the banded likelihood and dynesty where to
+    look. `checkpoint` is the stem of dynesty's files.
+    """
+    name, nested = settings.likelihood, None
+    if settings.sampler == "dynesty":
+        from .nested import NestedSampler  # late: dynesty is optional
+
+        nested = NestedSampler(settings.dynesty, checkpoint)
     walkers, guide = locate(exact, coordinates, landscape, peaks, rng, progress)
-    tolerance, margin, recompress, samples = TOLERANCE, _MARGIN, False, None
+    first = WALKERS + 1 if nested or name == "banded" else settings.samples
+    samples, checks, rebuilds = _settle(walkers, guide, first, name == "meshfree", progress)
+    posterior = Posterior(samples, name, checks.error, walkers.likelihood, checks.error, rebuilds)
+    points = samples.population.points
+
+    def draw(target: MergerTarget, wanted: int) -> Samples:
+        if nested:
+            return nested(target, points, int(_SPARE * wanted), rng, partial(progress, "dynesty"))
+        if target is walkers.target:
+            return _sample(walkers, wanted, progress)
+        return _sample_near(target, points, wanted, rng, progress)
+
+    if name == "banded":
+        posterior = _banded(posterior, walkers, settings, draw, progress)
+    else:
+        if nested:
+            samples = draw(walkers.target, settings.samples)
+            checks = _rechecked(walkers, samples)
+            posterior = replace(posterior, samples=samples, log_likelihood_error=checks.error)
+            posterior = replace(posterior, meshfree_error=checks.error)
+        if name != "meshfree" or checks.error > ERROR_LIMIT:
+            posterior = _reweighted(posterior, walkers, checks, settings.samples, draw, progress)
+    calls = {"dynesty_calls": nested.calls} if nested else {}
+    return replace(posterior, details=posterior.details | calls)
+
+
+def _settle(
+    walkers: Walkers, guide: Array, wanted: int, must_pass: bool, progress: Progress
+) -> tuple[Samples, Checks, int]:
+    """Build, sample and check until the samples pass, or can be reweighted so that they do."""
+    tolerance, margin, recompress, samples, rng = TOLERANCE, _MARGIN, False, None, walkers.rng
     for rebuilds in range(_BUILDS):
         progress("Building the likelihood", 0.0)
         walkers.rebuild(guide, tolerance, margin, recompress)
@@ -60,9 +108,9 @@ def infer_posterior(
         recompress = checks.unresolved or checks.quadrature > share * ERROR_LIMIT
         # If it fails even where it was refitted, the waveform itself has a kink or a jump.
         rough = refitted or walkers.likelihood.interpolant.error > _HOPELESS * TOLERANCE
-        settled = checks.error <= ERROR_LIMIT or rough or likelihood_name != "meshfree"
+        settled = checks.error <= ERROR_LIMIT or rough or not must_pass
         if settled and not (checks.at_edge or recompress):
-            return _deliver(walkers, samples, checks, wanted, likelihood_name, rebuilds, progress)
+            return samples, checks, rebuilds
         if checks.at_edge:  # these samples were cut off
             guide, margin, samples = np.vstack([guide, sources]), 1.5 * margin, None
         else:
@@ -76,34 +124,77 @@ def infer_posterior(
 
 
 def _sample(walkers: Walkers, wanted: int, progress: Progress) -> Samples:
-    wanted = int(1.04 * wanted)  # reweighting, if it comes to that, loses a few
-    samples = sample(
-        walkers.target, walkers.history, wanted, walkers.rng, partial(progress, "Sampling")
-    )
+    show = partial(progress, "Sampling")
+    samples = sample(walkers.target, walkers.history, int(_SPARE * wanted), walkers.rng, show)
     walkers.history = [samples.population.take(slice(-1, -8 * WALKERS, -1))]
     return samples
 
 
-def _deliver(
+def _sample_near(
+    target: MergerTarget, points: Array, wanted: int, rng: np.random.Generator, progress: Progress
+) -> Samples:
+    """From points that follow a slightly different likelihood."""
+    parts = points[-4 * WALKERS : -WALKERS // 2], points[-WALKERS // 2 :]
+    history = [without_stragglers(target.evaluate(part), 0.0, rng) for part in parts]
+    for _ in range(_SETTLING_ROUNDS):
+        history = explore(target, history, 1.0, rng)
+    return sample(target, history, wanted, rng, partial(progress, "Sampling with bands"))
+
+
+def _rechecked(walkers: Walkers, samples: Samples) -> Checks:
+    checks = check(walkers.target, samples.population.points, walkers.rng)
+    if checks.at_edge or checks.unresolved or checks.quadrature > ERROR_LIMIT:
+        raise CheckError(
+            "dynesty's samples reach where the likelihood was not built to hold. "
+            "Try another --seed, or the default sampler."
+        )
+    return checks
+
+
+def _banded(
+    first: Posterior,
     walkers: Walkers,
-    samples: Samples,
-    checks: Checks,
-    wanted: int,
-    name: str,
-    rebuilds: int,
+    settings: Settings,
+    draw: Callable[[MergerTarget, int], Samples],
     progress: Progress,
 ) -> Posterior:
-    meshfree = walkers.likelihood
-    if name == "meshfree" and checks.error <= ERROR_LIMIT:
-        return Posterior(samples, name, checks.error, meshfree, checks.error, rebuilds, 1.0)
-    name = "sparse" if name == "meshfree" else name
+    from ..likelihood.banded import BandedLikelihood  # late: few runs need its kernels
+    from .banded import check_banded
+
+    progress("Building the bands", 0.0)
+    meshfree, coordinates = first.meshfree, walkers.target.coordinates
+    exact, reference = meshfree.compression.exact, meshfree.compression.reference
+    bounds = coordinates.prior.box
+    banded = BandedLikelihood(exact, reference, meshfree.guide, bounds, settings.banded)
+    target = MergerTarget(coordinates, banded, walkers.target.alignment)
+    samples = draw(target, settings.samples)
+    checks = check_banded(target, banded, meshfree, samples.population.points, walkers.rng)
+    details = {f"banded_{name}": value for name, value in checks._asdict().items()}
+    error = details.pop("banded_error")
+    return replace(first, samples=samples, log_likelihood_error=error, details=details)
+
+
+def _reweighted(
+    posterior: Posterior,
+    walkers: Walkers,
+    checks: Checks,
+    wanted: int,
+    draw: Callable[[MergerTarget, int], Samples],
+    progress: Progress,
+) -> Posterior:
+    meshfree, samples = posterior.meshfree, posterior.samples
+    name = "exact" if posterior.likelihood_name == "exact" else "sparse"
     slower = meshfree.compression.exact if name == "exact" else meshfree.fallback
     while True:
         show = partial(progress, f"Reweighting with {name}")
         result, efficiency = reweight(walkers.target, samples, slower, wanted, walkers.rng, show)
         if result.effective >= wanted:
-            error = 0.0 if name == "exact" else checks.quadrature
-            return Posterior(result, name, error, meshfree, checks.error, rebuilds, efficiency)
-        samples = _sample(
-            walkers, int(1.3 * samples.effective * wanted / result.effective), progress
-        )
+            break
+        samples = draw(walkers.target, int(1.3 * samples.effective * wanted / result.effective))
+    return replace(
+        posterior,
+        samples=result,
+        likelihood_name=name,
+        log_likelihood_error=0.0 if name == "exact" else checks.quadrature,
+        reweighting_efficiency=efficiency,
+    )

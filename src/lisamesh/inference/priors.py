@@ -106,6 +106,9 @@ class Prior:
         """This prior with the defaults for these parameters."""
         return Prior({k: v for k, v in self._settings.items() if k not in names}, *self._span)
 
+    def with_fixed(self, name: str, value: float) -> "Prior":
+        return Prior({**self._settings, name: PriorSetting(value=value)}, *self._span)
+
     def log_density(self, columns: Mapping[str, Any]) -> Array:
         """Per unit of the free parameters, in this prior's frames and in mass_1 and mass_2."""
         total = self._log_masses(columns) - self._log_norm

@@ -1,6 +1,7 @@
 """The posterior of one merger, as the sampler sees it."""
 
 from collections.abc import Sequence
+from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 
@@ -13,10 +14,18 @@ from .charts import AmplitudeChart, FaceOnChart, FoldedChart, InclinationChart
 from .coordinates import IOTA, LATITUDE, LONGITUDE, PERIODS, PHASE, PSI, Coordinates
 
 
-class MergerTarget:
-    def __init__(self, coordinates: Coordinates, likelihood: MeshfreeLikelihood) -> None:
-        self.coordinates, self.likelihood = coordinates, likelihood
-        self.alignment = alignment = Alignment(likelihood)
+class _Attempting(Protocol):
+    def attempt(self, sources: Array) -> tuple[Array, Array]: ...
+
+
+_Likelihood = TypeVar("_Likelihood", bound=_Attempting)
+
+
+class MergerTarget(Generic[_Likelihood]):
+    def __init__(
+        self, coordinates: Coordinates, likelihood: _Likelihood, alignment: Alignment
+    ) -> None:
+        self.coordinates, self.likelihood, self.alignment = coordinates, likelihood, alignment
         kinds = [
             InclinationChart,
             *(k for k in (AmplitudeChart, FoldedChart, FaceOnChart) if k.fits(coordinates)),
@@ -67,3 +76,9 @@ class MergerTarget:
             else:
                 rows += [values, np.abs(values)] if axis in (LATITUDE, IOTA) else [values]
         return np.array(rows).T
+
+
+def meshfree_target(
+    coordinates: Coordinates, likelihood: MeshfreeLikelihood
+) -> MergerTarget[MeshfreeLikelihood]:
+    return MergerTarget(coordinates, likelihood, Alignment(likelihood))

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..arrays import Array
+from ..physics.shifts import best_shift
 from .meshfree import MeshfreeLikelihood
 from .sparse import flat_waves
 
@@ -16,10 +17,9 @@ class Alignment:
         self._compression = compression = likelihood.compression
         share = compression.power[0] / compression.power[0].sum()
         self.frequency = share @ compression.frequencies
-        offset = compression.frequencies - self.frequency
+        delay, phase, _ = best_shift(2 * np.pi * np.eye(len(share)), compression.frequencies, share)
         readers = np.zeros((3, len(compression.power), 2, len(share)))
-        readers[0, 0, 1] = -share * offset / (share @ offset**2)
-        readers[1, 0, 1], readers[2, 0, 0] = 2 * np.pi * share, share
+        readers[0, 0, 1], readers[1, 0, 1], readers[2, 0, 0] = delay, phase, share
         self._readers, whole = flat_waves(readers), likelihood.interpolant
         coefficients = self._readers @ whole.basis.T @ whole.coefficients
         self._interpolant = replace(whole, coefficients=coefficients, basis=np.eye(3))

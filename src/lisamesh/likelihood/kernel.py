@@ -6,6 +6,7 @@ import numpy as np
 
 from ..arrays import Array, compiled, inlined
 from ..meshfree.interpolant import interpolate
+from ..physics.parameters import smooth_point
 from ..physics.response import LANES, polarisation_constants, respond, sky_constants, unpack
 from ..physics.trigonometry import ONE
 
@@ -94,10 +95,7 @@ def score_meshfree(
     source: Array, interpolant: tuple, arrays: tuple, features: Array, wave: Array, scratch: tuple
 ) -> tuple[float, bool]:
     """As `score`, with the wave interpolated. Outside the region, ln L is -inf and not trusted."""
-    mass_1, mass_2 = source[0], source[1]
-    log_chirp_mass = 0.2 * math.log((mass_1 * mass_2) ** 3 / (mass_1 + mass_2))
-    point = log_chirp_mass, math.log(mass_2 / mass_1), source[2], source[3]
-    if not interpolate(point, interpolant, features, wave):
+    if not interpolate(smooth_point(source), interpolant, features, wave):
         return -np.inf, False
     return score(source, wave, arrays, scratch)
 

@@ -2,8 +2,8 @@
 
     f(x) = Σ_k basis_k [Σ_j a_kj |z - node_j|⁵ + polynomial_k(z)],    z = region.whiten(x)
 
-The coefficients are fitted by least squares to more points than there are terms. That gives a
-smaller error for each term than interpolation does, and terms are what an evaluation costs.
+`fit_interpolant` fits by least squares to more points than there are terms. That gives a smaller
+error for each term than `interpolant_through` does, and terms are what an evaluation costs.
 """
 
 import math
@@ -67,18 +67,41 @@ class _Training(NamedTuple):
         return cls(*(np.concatenate(part) for part in zip(*parts, strict=True)))
 
 
+def _leading_part(values: Array, tolerance: float) -> tuple[Array, Array]:
+    """Shares and orthonormal rows whose product is within half the tolerance of every row."""
+    left, singular, right = linalg.svd(values, full_matrices=False)
+    dropped = np.cumsum(((left * singular) ** 2)[:, ::-1], axis=1)[:, ::-1].max(axis=0)
+    rank = max(1, int(np.sum(dropped > (tolerance / 2) ** 2)))
+    return left[:, :rank] * singular[:rank], right[:rank]
+
+
 def _solve(
     training: _Training, region: Region, nodes: Array, degree: int, weights: Array, tolerance: float
 ) -> Interpolant:
     points, values, importance = training
-    left, singular, right = linalg.svd(values * weights * importance[:, None], full_matrices=False)
-    dropped = np.cumsum(((left * singular) ** 2)[:, ::-1], axis=1)[:, ::-1].max(axis=0)
-    rank = max(1, int(np.sum(dropped > (tolerance / 2) ** 2)))
+    targets, basis = _leading_part(values * weights * importance[:, None], tolerance)
     design = _features(region.whiten(points), nodes, degree) * importance[:, None]
     norms = np.linalg.norm(design, axis=0) + 1e-12
-    targets = left[:, :rank] * singular[:rank]
     solution = linalg.lstsq(design / norms, targets, cond=1e-10, lapack_driver="gelsy")[0]
-    return Interpolant(region, nodes, degree, solution.T / norms, right[:rank] / weights)
+    return Interpolant(region, nodes, degree, solution.T / norms, basis / weights)
+
+
+def interpolant_through(
+    region: Region, points: Array, values: Array, degree: int, weights: Array, tolerance: float
+) -> Interpolant:
+    """With a node at each point, where ‖weights × error‖ < tolerance.
+
+    The nodes' coefficients are orthogonal to the polynomials, which makes the solution unique.
+    """
+    targets, basis = _leading_part(values * weights, tolerance)
+    nodes = region.whiten(points)
+    radial, polynomials = np.split(_features(nodes, nodes.T, degree), [len(nodes)], axis=1)
+    span = linalg.orth(polynomials, 1e-7)  # a variable that is fixed adds none
+    system = np.block([[radial, span], [span.T, np.zeros((span.shape[1],) * 2)]])
+    padded = np.pad(targets, ((0, span.shape[1]), (0, 0)))
+    near, far = np.split(linalg.lu_solve(linalg.lu_factor(system), padded), [len(nodes)])
+    solution = np.vstack([near, linalg.lstsq(polynomials, span @ far, 1e-7)[0]])
+    return Interpolant(region, nodes.T, degree, solution.T, basis / weights)
 
 
 def _surroundings(region: Region, cloud: Array, count: int, rng: np.random.Generator) -> Array:
@@ -141,12 +164,12 @@ def fit_interpolant(
 
 
 @inlined
-def interpolate(point: tuple, arrays: tuple, features: Array, out: Array) -> bool:
-    """Write f(point) into `out` for four variables, unless the point is outside the region.
+def fill_features(point: tuple, arrays: tuple, features: Array) -> bool:
+    """Evaluate every term at a point of four variables, unless it is outside the region.
 
-    `features` is scratch space for nodes + monomials + 4 doubles.
+    `features` has room for nodes + monomials + 4 doubles.
     """
-    centre, whitening, box, nodes, steps, coefficients, basis = arrays
+    centre, whitening, box, nodes, steps, coefficients, _ = arrays
     count, terms = nodes.shape[1], coefficients.shape[1]
     inside = True
     for i in range(4):
@@ -165,11 +188,20 @@ def interpolate(point: tuple, arrays: tuple, features: Array, out: Array) -> boo
     features[count] = 1.0
     for j in range(len(steps)):
         features[count + 1 + j] = features[count + steps[j, 0]] * features[terms + steps[j, 1]]
+    return True
+
+
+@inlined
+def interpolate(point: tuple, arrays: tuple, features: Array, out: Array) -> bool:
+    """Write f(point) into `out`, unless the point is outside the region."""
+    if not fill_features(point, arrays, features):
+        return False
+    coefficients, basis = arrays[5], arrays[6]
     for i in range(basis.shape[1]):
         out[i] = 0
     for k in range(len(basis)):
         total = 0.0
-        for j in range(terms):
+        for j in range(coefficients.shape[1]):
             total += coefficients[k, j] * features[j]
         share = np.float32(total)
         for i in range(basis.shape[1]):

@@ -33,6 +33,10 @@ class Region:
         """0 at the centre and 1 on the ellipsoid."""
         return np.linalg.norm(self.whiten(points), axis=-1)
 
+    def holds(self, points: Array) -> Array:
+        in_box = np.all((points >= self.box[0]) & (points <= self.box[1]), axis=-1)
+        return in_box & (self.radius(points) <= 1)
+
     def draw(self, count: int, rng: np.random.Generator) -> Array:
         """Points all over the region, out to its surface."""
         ball = rng.normal(size=(count, len(self.centre)))

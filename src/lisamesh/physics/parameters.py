@@ -3,12 +3,13 @@
 A batch of sources is an array of shape (n, 11) whose columns are the fields of `Source`.
 """
 
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, inlined
 from ..errors import InputError
 
 MASS_RANGE = (1e2, 1e10)  # solar masses
@@ -75,6 +76,14 @@ def to_smooth(intrinsic: Array) -> Array:
     mass_1, mass_2, spin_1, spin_2 = np.moveaxis(intrinsic, -1, 0)
     logs = np.log(chirp_mass(mass_1, mass_2)), np.log(mass_2 / mass_1)
     return np.stack([*logs, spin_1, spin_2], axis=-1)
+
+
+@inlined
+def smooth_point(source: Array) -> tuple[float, float, float, float]:
+    """`to_smooth` of one source, for kernels."""
+    mass_1, mass_2 = source[0], source[1]
+    log_chirp_mass = 0.2 * math.log((mass_1 * mass_2) ** 3 / (mass_1 + mass_2))
+    return log_chirp_mass, math.log(mass_2 / mass_1), source[2], source[3]
 
 
 def from_smooth(smooth: Array) -> Array:

@@ -20,15 +20,8 @@ from .waveforms import Waveform
 
 LANES = 16
 # First rows of: spacecraft 1 and 2 about the centre, the centre's drift, then the scalars.
-_FIRST, _SECOND, _DRIFT, FREQUENCY_ROW, _INVERSE_LENGTH, _HALF_PHASE, _FACTORS = (
-    0,
-    3,
-    6,
-    9,
-    10,
-    13,
-    16,
-)
+_FIRST, _SECOND, DRIFT_ROW, FREQUENCY_ROW = 0, 3, 6, 9
+_INVERSE_LENGTH, _HALF_PHASE, _FACTORS = 10, 13, 16
 
 
 def highest_frequency(detector: Detector) -> float:
@@ -124,9 +117,18 @@ def unpack(c: Array) -> tuple:
 
 
 @inlined
-def _project(c: tuple, table: Array, block: int, at: int) -> tuple[float, float, float]:
+def project(c: tuple, table: Array, block: int, at: int) -> tuple[float, float, float]:
+    """A vector of the table, along k, u and v."""
     x, y, z = table[block, at], table[block, at + LANES], table[block, at + 2 * LANES]
     return c[0] * x + c[1] * y + c[2] * z, c[3] * x + c[4] * y, c[5] * x + c[6] * y + c[7] * z
+
+
+@inlined
+def spacecraft(c: tuple, table: Array, block: int, lane: int) -> tuple:
+    """Where the three are about the centre, along k, u and v."""
+    one = project(c, table, block, _FIRST * LANES + lane)
+    two = project(c, table, block, _SECOND * LANES + lane)
+    return one, two, (-one[0] - two[0], -one[1] - two[1], -one[2] - two[2])
 
 
 @inlined
@@ -170,15 +172,13 @@ def respond(
 
     Returns the phase in turns with the delay to the constellation added.
     """
-    one = _project(c, table, block, _FIRST * LANES + lane)
-    two = _project(c, table, block, _SECOND * LANES + lane)
-    three = -one[0] - two[0], -one[1] - two[1], -one[2] - two[2]
+    one, two, three = spacecraft(c, table, block, lane)
     arms = (
         _arm(c, table, block, lane, 0, one, two),
         _arm(c, table, block, lane, 1, two, three),
         _arm(c, table, block, lane, 2, three, one),
     )
-    delay = c[8] + _project(c, table, block, _DRIFT * LANES + lane)[0]
+    delay = c[8] + project(c, table, block, DRIFT_ROW * LANES + lane)[0]
     turns = turns - table[block, FREQUENCY_ROW * LANES + lane] * delay
     cos, sin = phasor(turns - nearest_whole(turns))
     wave = amplitude * cos, amplitude * sin

@@ -16,6 +16,7 @@ from ..likelihood.recipe import Recipe
 from ..physics.frames import COLUMNS, all_columns
 from ..physics.orbits import EqualArmOrbit
 from ..physics.parameters import Source
+from ..settings import Settings
 from .records import SourceResult
 from .summary import sky_modes
 
@@ -93,6 +94,7 @@ def with_posterior(
     found_log_likelihood: float,
     posterior: Posterior,
     coordinates: Coordinates,
+    settings: Settings,
     rng: np.random.Generator,
 ) -> SourceResult:
     samples = posterior.samples
@@ -105,13 +107,20 @@ def with_posterior(
     columns["log_likelihood"] = population.log_likelihood
     best = int(np.argmax(columns["log_likelihood"]))
     edges, meshfree = prior.edges_reached(columns), posterior.meshfree
-    recipe = Recipe.of(meshfree)
+    recipe = Recipe.of(meshfree, prior.box, settings.banded)
     snr, warnings = float(np.sqrt(2 * max(columns["log_likelihood"][best], 0))), []
     # What a prior keeps the fit from explaining is left in the data too.
     lost = max(2 * (found_log_likelihood - columns["log_likelihood"][best]), 0)
     residual_snr = float(np.sqrt(found.checks["residual_snr"] ** 2 + lost))
     if edges:
         warnings.append(f"The posterior reaches the prior's edge in {', '.join(edges)}.")
+    if posterior.likelihood_name == "banded" and posterior.log_likelihood_error > ERROR_LIMIT:
+        warnings.append(
+            "The bands bias this posterior: they shift ln L and ln Z by {banded_offset:.2f}, and "
+            "scatter ln L by {banded_scatter:.2f}. The default likelihood does not.".format(
+                **posterior.details
+            )
+        )
     if snr < _VALIDATED_SNR:
         warnings.append(
             f"Below SNR {_VALIDATED_SNR} the posterior can have separate peaks in chirp mass, and "
@@ -140,6 +149,8 @@ def with_posterior(
             "frequencies": len(meshfree.compression.frequencies),
             "nodes": meshfree.interpolant.nodes.shape[1],
             "rank": meshfree.interpolant.rank,
+            "sampler": settings.sampler,
+            **posterior.details,
         },
         prior=prior.describe(),
         samples=structured(columns),

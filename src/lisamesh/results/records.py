@@ -36,14 +36,15 @@ class SourceResult:
             raise InputError(f"{self.id} has no posterior, and so no likelihood. See its warnings.")
         return self.load_recipe()
 
-    def likelihood(self, name: str = "meshfree", device: str = "cpu") -> Likelihood:
+    def likelihood(self, name: str = "meshfree", device: str = "cpu", **changes: Any) -> Likelihood:
         """A function from a table with the posterior's columns to an array of log-likelihoods.
 
-        `name` is "meshfree", "sparse" or "exact". The first also runs with `device="gpu"`.
+        `name` is "meshfree", "sparse", "exact" or "banded". The first also runs with
+        `device="gpu"`. The last takes changes to the run's [banded] settings, such as `bands=400`.
         """
         if name.lower() == "meshfree" and not self.checks.get("meshfree_passed", True):
             name, device = "sparse", "cpu"  # slower, but right
-        return self.recipe.likelihood(name, device)
+        return self.recipe.likelihood(name, device, **changes)
 
 
 @dataclass

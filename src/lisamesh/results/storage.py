@@ -166,6 +166,5 @@ def _read_recipe(path: Path) -> Recipe:
         stored.pop("noise_frequencies"), stored.pop("noise_factors"), lines
     )
     stretch = TdiRecord(channels, start, step, detector, noise)
-    return Recipe(
-        stretch, Weighting(noise, detector, **band), stored.pop("waveform").decode(), **stored
-    )
+    stored |= {name: stored[name].decode() for name in ("waveform", "banded")}
+    return Recipe(stretch, Weighting(noise, detector, **band), **stored)
