@@ -15,7 +15,7 @@ from lisamesh.data.covariance import InverseCovariance
 from lisamesh.data.noise_estimate import NoiseEstimate
 from lisamesh.detection.bank import MINIMAL_MATCH, mean_response, place_templates
 from lisamesh.detection.matched_filter import MatchedFilter
-from lisamesh.detection.peaks import SEARCH_BOX, Landscape
+from lisamesh.detection.peaks import Landscape, search_box
 from lisamesh.detection.shapes import Draws, shapes_of
 from lisamesh.detection.significance import Background
 from lisamesh.detection.whitened import WhitenedData
@@ -134,7 +134,9 @@ def test_noise_that_is_louder_than_stated_raises_the_threshold(bank):
 def test_the_f_statistic_knows_where_the_data_end(late):
     source = REF._replace(coalescence_time=1e7 + late)
     (data, snr), point = alone(source), point_of(source)
-    landscape = Landscape(FStatistic(data.model, data.along_track(point), point), SEARCH_BOX)
+    landscape = Landscape(
+        FStatistic(data.model, data.along_track(point), point), search_box(PHENOM_D)
+    )
     fit = landscape.source_at(point)
     exact = exact_of(replace(NOISE, channels=NOISE.signal_of(source, PHENOM_D)), source)
     assert np.sqrt(2 * landscape.heights(point[None])[0]) == pytest.approx(snr, rel=0.05)

@@ -32,7 +32,7 @@ from .physics.waveforms import waveform_named
 from .results.assembly import found_source, near_miss_entry, track_entries
 from .results.checkpoint import Checkpoint
 from .results.records import Findings, Results, SourceResult
-from .settings import Settings
+from .settings import NO_SPINS, Settings
 from .threads import thread_count
 
 _LATEST_BY_DEFAULT = 60 * DAY  # after the data end, in the prior on time
@@ -52,12 +52,17 @@ class Analysis:
     def __init__(self, record: TdiRecord, settings: Settings, progress: Progress) -> None:
         self.record, self.settings, self.progress = record, settings, progress
         self.waveform = waveform_named(settings.waveform)
+        self._priors = settings.priors
+        if not self.waveform.has_spins:
+            if any(settings.priors.get(name, zero) != zero for name, zero in NO_SPINS.items()):
+                raise InputError(f"{self.waveform.name} has no spins. Remove their priors.")
+            self._priors = settings.priors | NO_SPINS
         if not len(Coordinates(self.prior_about(record.end), record.detector.orbit, 0.0).free):
             raise InputError("Every parameter is fixed, so there is nothing to infer. Free one.")
 
     def prior_about(self, time: float) -> Prior:
         start, end = self.record.start, self.record.end
-        return Prior(self.settings.priors, start, end, max(_LATEST_BY_DEFAULT, 2 * (time - end)))
+        return Prior(self._priors, start, end, max(_LATEST_BY_DEFAULT, 2 * (time - end)))
 
     def search(self, starts: Sequence[Mapping[str, float]] | None = None) -> Findings:
         """Search the whole record, or else fit only the sources that are given."""

@@ -17,13 +17,13 @@ class _Parser(argparse.ArgumentParser):
 
 def _add_search_options(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
-    add("data", nargs="?", metavar="FILE", help="TDI data in the Sangria HDF5 layout")
+    add("data", nargs="?", metavar="FILE", help="TDI data: Sangria's HDF5, or an MLDC header")
     add("-o", "--output", required=True, metavar="OUT", help="folder for the results")
-    add("--example", metavar="NAME", help="binary1 or binary2, in place of FILE")
+    add("--example", metavar="NAME", help="binary1, binary2, mldc-1.2.1 or mldc-1.2.2, for FILE")
     add("--zero-noise", action="store_true", help="leave the noise out of the example")
     add("--config", metavar="TOML", help="settings and priors; the options here win over it")
     add("--seed", type=int, help="the same seed gives the same results (default 0)")
-    add("--waveform", metavar="NAME", help="IMRPhenomD (default)")
+    add("--waveform", metavar="NAME", help="IMRPhenomD, or MLDC2PN (the default for MLDC data)")
     add("--no-report", dest="report", action="store_false", help="draw no plots")
     add("--overwrite", action="store_true", help="replace the results that are in OUT")
 

@@ -12,7 +12,7 @@ from .data.noise_estimate import NoiseEstimate
 from .data.record import TdiRecord
 from .detection.candidates import landscape_about
 from .detection.chains import run_chains
-from .detection.peaks import SEARCH_BOX, Landscape, Peak, distinct
+from .detection.peaks import Landscape, Peak, distinct, search_box
 from .detection.whitened import WhitenedData
 from .errors import CheckError
 from .inference.coordinates import Coordinates
@@ -93,7 +93,8 @@ class Measurement:
 
         Also returns the highest F anywhere.
         """
-        box, noise = np.hstack([self.prior.box, SEARCH_BOX[:, 4:]]), NoiseEstimate(self.weighting)
+        box = np.hstack([self.prior.box, search_box(exact.model.waveform)[:, 4:]])
+        noise = NoiseEstimate(self.weighting)
         residual = replace(self.stretch, channels=self.stretch.channels - exact.template(fit))
         data = WhitenedData(residual, noise, exact.model.waveform)
         landscape = landscape_about(data, fit, self.peaks[0], box)

@@ -10,11 +10,12 @@ import numpy as np
 from .analysis import Analysis
 from .data.conditioning import model_weighting
 from .data.noise_table import read_table
+from .data.reading import read_record
 from .data.record import TdiRecord
-from .data.sangria import read_sangria, write_sangria
+from .data.sangria import write_sangria
 from .data.simulation import simulate_record
 from .errors import InputError
-from .examples import example_settings
+from .examples import example_settings, simulate_example
 from .likelihood.exact import ExactLikelihood
 from .physics.parameters import Source
 from .physics.waveforms import waveform_named
@@ -22,7 +23,7 @@ from .progress import progress_bars
 from .results.checkpoint import Checkpoint
 from .results.records import Results
 from .results.storage import require_writable, save_results
-from .settings import PriorSetting, Settings, SimulationSettings, StartingPoints
+from .settings import NO_SPINS, Settings, SimulationSettings, StartingPoints
 from .threads import managed_threads
 
 Config = str | Path | Mapping[str, Any]
@@ -92,9 +93,9 @@ class _Job(NamedTuple):
 
     def _record(self, settings: Settings) -> tuple[TdiRecord, dict[str, Any]]:
         if self.data is None:
-            record = _example(str(self.example), self.zero_noise, settings)
+            record = simulate_example(str(self.example), self.zero_noise, settings).record
             return record, {"example": self.example, "zero_noise": self.zero_noise}
-        return read_sangria(self.data, settings.detector), {"file": str(self.data)}
+        return read_record(self.data, settings.detector), {"file": str(self.data)}
 
     def carry_out(self, settings: Settings, starts: Starts | None, posteriors: bool) -> Results:
         if (self.data is None) == (self.example is None):
@@ -106,6 +107,7 @@ class _Job(NamedTuple):
             require_writable(folder, self.overwrite)
         with managed_threads(), progress_bars(self.progress) as show:
             record, origin = self._record(settings)
+            settings = settings.over(record.defaults)
             analysis = Analysis(record, settings, show)
             table = settings.noise.table and read_table(settings.noise.table).tolist()
             choices = settings, starts, posteriors, table
@@ -173,10 +175,8 @@ def _settings(config: Config | None, options: dict[str, Any], no_spins: bool) ->
     settings = Settings.load(config)
     changes = {name: value for name, value in options.items() if value is not None}
     if no_spins:
-        changes["priors"] = settings.priors | dict.fromkeys(
-            ("spin_1z", "spin_2z"), PriorSetting(value=0)
-        )
-    return Settings.load(dict(settings) | changes)
+        changes["priors"] = settings.priors | NO_SPINS
+    return Settings.load(settings.model_dump(exclude_unset=True) | changes)
 
 
 def _starting_points(start: Config | Starts) -> list[dict[str, float]]:
@@ -184,10 +184,3 @@ def _starting_points(start: Config | Starts) -> list[dict[str, float]]:
     if not (sources := StartingPoints.load(given).sources):
         raise InputError("The starting parameters name no source. Add a [[sources]] table.")
     return sources
-
-
-def _example(name: str, zero_noise: bool, settings: Settings) -> TdiRecord:
-    shared = {key: getattr(settings, key) for key in ("seed", "noise", "detector", "waveform")}
-    shared["noise"] = settings.noise.model_copy(update={"table": None})
-    chosen = SimulationSettings.load(example_settings(name) | shared | {"zero_noise": zero_noise})
-    return simulate_record(chosen).record

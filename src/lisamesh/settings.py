@@ -118,6 +118,9 @@ class PriorSetting(_Table):
         return self
 
 
+NO_SPINS = dict.fromkeys(("spin_1z", "spin_2z"), PriorSetting(value=0))
+
+
 class NoiseSettings(_Table):
     model: Annotated[Literal[tuple(NOISE_MODELS)] | None, _ANY_CASE] = None  # type: ignore[valid-type]
     test_mass: Annotated[Number, Field(ge=1e-18, le=1e-11)] | None = None
@@ -202,6 +205,14 @@ class Settings(_Table):
     banded: BandedSettings = BandedSettings()
     dynesty: DynestySettings = DynestySettings()
     priors: Annotated[dict[str, PriorSetting], _BY_COLUMN] = {}
+
+    def over(self, defaults: Mapping[str, Any]) -> "Settings":
+        """With these in place of the usual defaults."""
+        given = self.model_dump(exclude_unset=True)
+        for key, value in defaults.items():
+            is_table = isinstance(value, Mapping)
+            given[key] = {**value, **given.get(key, {})} if is_table else given.get(key, value)
+        return Settings.load(given)
 
 
 class _Sources(_Table):

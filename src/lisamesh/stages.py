@@ -8,7 +8,7 @@ import numpy as np
 
 from .analysis import starting_point
 from .arrays import Array, structured
-from .data.sangria import read_sangria
+from .data.reading import read_record
 from .detection.candidates import estimate, from_chains
 from .detection.chirp_law import Chirp
 from .detection.matched_filter import MatchedFilter
@@ -47,7 +47,8 @@ class Stages:
     ) -> None:
         settings = Settings.load(config)
         with managed_threads():
-            self._search = Search(read_sangria(data, settings.detector), settings, lambda *_: None)
+            record = read_record(data, settings.detector)
+            self._search = Search(record, settings.over(record.defaults), lambda *_: None)
         self._residual = self._search.residual
 
     @managed_threads()

@@ -15,6 +15,7 @@ def configured_detector(detector: Detector, settings: DetectorSettings) -> Detec
 
 def configured_noise(noise: Noise, settings: NoiseSettings) -> Noise:
     if settings.model:
-        noise = Noise(*NOISE_MODELS[settings.model], noise.confusion, noise.confusion_years)
+        galaxy = {"confusion": noise.confusion, "confusion_years": noise.confusion_years}
+        noise = replace(NOISE_MODELS[settings.model], **galaxy)  # type: ignore[arg-type]
     others = {"model", "table", "check"}
     return replace(noise, **settings.model_dump(exclude_none=True, exclude=others))

@@ -1,6 +1,8 @@
 """The TDI record: evenly sampled A, E and T, and what is known of the instrument."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +23,7 @@ class TdiRecord:
     noise: Noise = field(default_factory=Noise)
     pass_band: float = np.inf  # Hz; the data were low-pass filtered above it
     assumptions: tuple[str, ...] = ()  # sentences on what the file did not say
+    defaults: Mapping[str, Any] = field(default_factory=dict)  # settings that its challenge needs
 
     @property
     def size(self) -> int:

@@ -11,13 +11,13 @@ import numpy as np
 from ..arrays import Array, structured
 from ..errors import InputError
 from ..files import staging
-from ..physics.constants import HOUR
 from ..physics.detector import XYZ_TO_AET, Detector
 from ..physics.frames import direction
 from ..physics.noise import NOISE_MODELS, Noise
 from ..physics.orbits import EqualArmOrbit
 from ..physics.parameters import Source
-from ..settings import MOST_SAMPLES_IN_TIME, DetectorSettings
+from ..settings import DetectorSettings
+from .columns import record_from_columns, require_arms, require_size
 from .conditioning import generation_from_spectrum
 from .instrument import configured_detector
 from .record import TdiRecord
@@ -29,8 +29,6 @@ _SANGRIA_PASS_BAND = 0.05  # Hz
 
 def read_sangria(path: str | Path, detector: DetectorSettings | None = None) -> TdiRecord:
     """The observed series and the instrument. The truth under `sky/` is never read."""
-    if not Path(path).is_file():
-        raise InputError(f"There is no file {path}. Check the path.")
     try:
         with h5py.File(path) as file:
             if file.attrs.get("lisamesh_format_version", 0) > FORMAT_VERSION:
@@ -46,16 +44,13 @@ def read_sangria(path: str | Path, detector: DetectorSettings | None = None) -> 
         cause = "is truncated" if "truncated" in str(error) else "is not HDF5, or is damaged"
         raise InputError(f"{path} {cause}. Give a whole file in the Sangria layout.") from error
 
-    start, step = _time_axis(table["t"].astype(float), path)
-    xyz = np.array([table[name] for name in "XYZ"], float)
-    if np.isinf(xyz).any():
-        time = start + step * np.argmax(np.isinf(xyz).any(axis=0))
-        raise InputError(f"{path} has an infinite value at t = {time:.10g} s. Mark it as NaN.")
+    record = record_from_columns(table, path)
     settings = detector or DetectorSettings()
     try:
         generation = settings.tdi_generation or int(float(config.get("TDI_GENERATION", 0)))
         instrument = _detector(config, settings, generation or 1, path)
-        record = TdiRecord(XYZ_TO_AET @ xyz, start, step, instrument, *_noise(config))
+        noise, pass_band = _noise(config)
+        record = replace(record, detector=instrument, noise=noise, pass_band=pass_band)
     except InputError:
         raise
     except (TypeError, ValueError) as error:
@@ -94,26 +89,9 @@ def _read_table(file: h5py.File, path: str | Path) -> dict[str, Array]:
             f"{path} has no table obs/tdi with fields t, X, Y and Z. "
             "Give a file in the Sangria layout."
         )
-    if dataset.size > MOST_SAMPLES_IN_TIME:
-        raise InputError(f"{path} has over {MOST_SAMPLES_IN_TIME:,} samples. Cut or decimate it.")
+    require_size(dataset.size, path)
     table = np.ravel(dataset[()])
     return {name: table[names[name.lower()]] for name in "tXYZ"}
-
-
-def _time_axis(times: Array, path: str | Path) -> tuple[float, float]:
-    if not np.isfinite(times).all():
-        raise InputError(f"{path} has a time that is not finite. Give every row its time.")
-    if len(times) < 64 or np.ptp(times) < 0.99 * HOUR:
-        raise InputError(f"{path} is too short. Give an hour or more, with t in seconds.")
-    step = (times[-1] - times[0]) / (len(times) - 1)
-    if step <= 0 or np.abs(times - times[0] - step * np.arange(len(times))).max() > 1e-4 * step:
-        steps = np.diff(times)
-        row = np.argmax(np.abs(steps - np.median(steps)))
-        raise InputError(
-            f"{path} has an uneven time axis: a step of {steps[row]:g} s at "
-            f"t = {times[row]:.10g} s. Resample it evenly, with NaN for missing samples."
-        )
-    return float(times[0]), float(step)
 
 
 def _detector(
@@ -134,10 +112,7 @@ def _detector(
     }
     given = {key: float(value) for key, value in stated.items() if value is not None}
     detector = configured_detector(Detector(EqualArmOrbit(**given), generation), settings)
-    if not 1e8 <= detector.orbit.arm_length <= 1e10:
-        raise InputError(
-            f"{path} has arms of {detector.orbit.arm_length:g} m. Set detector.arm_length."
-        )
+    require_arms(detector, path)
     return detector
 
 
@@ -147,11 +122,15 @@ def _noise(config: dict[str, Any]) -> tuple[Noise, float]:
         return Noise(), np.inf
     levels = [float(config.get(key, 0)) for key in ("accnoise", "readoutnoise", "backlinknoise")]
     if np.allclose(levels, _SANGRIA_NOISE, rtol=1e-3, atol=0):
-        return Noise(*NOISE_MODELS["sangria"]), _SANGRIA_PASS_BAND
+        return NOISE_MODELS["sangria"], _SANGRIA_PASS_BAND
     if not min(levels[:2]) > 0:  # as in a file made without noise
         return Noise(), np.inf
     years = float(config.get("confusion_years", 0))
-    return Noise(levels[0], float(np.hypot(levels[1], levels[2])), years > 0, years or 1.0), np.inf
+    optical, mldc_shape = (
+        float(np.hypot(levels[1], levels[2])),
+        bool(config.get("mldc_noise_shape")),
+    )
+    return Noise(levels[0], optical, years > 0, years or 1.0, mldc_shape), np.inf
 
 
 def write_sangria(path: Path, record: TdiRecord, signal: Array, sources: Sequence[Source]) -> None:
@@ -169,6 +148,7 @@ def write_sangria(path: Path, record: TdiRecord, signal: Array, sources: Sequenc
         "readoutnoise": noise.optical,
         "backlinknoise": 0.0,
         "confusion_years": noise.confusion_years * noise.confusion,
+        "mldc_noise_shape": int(noise.mldc_shape),
     }
     with staging(path.parent, path.name) as new, h5py.File(new / path.name, "w") as file:
         file.attrs["lisamesh_format_version"] = FORMAT_VERSION

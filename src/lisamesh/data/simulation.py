@@ -1,7 +1,8 @@
-"""Simulated TDI data: our own templates plus stationary Gaussian noise."""
+"""Simulated TDI data: signals plus stationary Gaussian noise."""
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,8 @@ from ..physics.frames import LISA_ANGLES, all_columns, source_from_columns
 from ..physics.noise import Noise
 from ..physics.parameters import NEAREST_DISTANCE, Source, require_physical
 from ..physics.signal import LATEST_MERGER
-from ..physics.waveforms import waveform_named
+from ..physics.time_domain import tdi_in_time
+from ..physics.waveforms import MLDC2PN, Waveform, waveform_named
 from ..settings import SimulationSettings
 from .instrument import configured_detector, configured_noise
 from .record import TdiRecord
@@ -71,6 +73,16 @@ def draw_noise(record: TdiRecord, rng: np.random.Generator) -> Array:
     return fft.irfft(np.pad(spectra, ((0, 0), (1, 0))), period)[:, : record.size]
 
 
+def _signal(record: TdiRecord, source: Source, waveform: Waveform) -> Array:
+    """In the time domain for a waveform that is defined there, and otherwise our own template."""
+    if not waveform.has_spins and (source.spin_1z or source.spin_2z):
+        raise InputError(f"{waveform.name} has no spins. Leave them out, or use IMRPhenomD.")
+    if not isinstance(waveform, MLDC2PN):
+        return record.signal_of(source, waveform)
+    times = record.start + record.step * np.arange(record.size)
+    return tdi_in_time(partial(waveform.in_time, source.intrinsic), source, record.detector, times)
+
+
 def simulate_record(settings: SimulationSettings) -> Simulation:
     signal = np.zeros((3, round(settings.duration / settings.step)))
     detector = configured_detector(Detector(), settings.detector)
@@ -79,7 +91,7 @@ def simulate_record(settings: SimulationSettings) -> Simulation:
     sources = [typed_source(given, record) for given in settings.sources]
     for given, source in zip(settings.sources, sources, strict=True):
         _require_consistent(given, source, record)
-        signal += record.signal_of(source, waveform_named(settings.waveform))
+        signal += _signal(record, source, waveform_named(settings.waveform))
     if not settings.zero_noise:
         channels = signal + draw_noise(record, np.random.default_rng([settings.seed, 1]))
         record = replace(record, channels=channels)

@@ -10,7 +10,7 @@ from ..likelihood.fstatistic import FStatistic
 from ..physics.frames import SKY_MODES, Orientation, sky_mode_index
 from ..physics.parameters import Source, from_smooth
 from .chains import look_further, run_chains
-from .peaks import SEARCH_BOX, Landscape, Peak, distinct
+from .peaks import Landscape, Peak, distinct, search_box
 from .significance import CONSISTENCY_BANDS
 from .whitened import WhitenedData
 from .zoom import zoom
@@ -71,7 +71,7 @@ def _summary(landscape: Landscape, peaks: list[Peak]) -> tuple[Source, Array, fl
 def from_chains(
     data: WhitenedData, starts: list[Array], lowest: float, rng: np.random.Generator
 ) -> Candidate:
-    landscape, peaks = run_chains(data, starts, lowest, SEARCH_BOX, rng)
+    landscape, peaks = run_chains(data, starts, lowest, search_box(data.model.waveform), rng)
     chains = estimate(peaks[0].point, peaks[0].snr) | {"sky_modes": _sky_mode_deficits(peaks)}
     return Candidate(*_summary(landscape, distinct(peaks)), {"chains": chains})
 
@@ -106,7 +106,8 @@ def landscape_about(residual: WhitenedData, fit: Source, peak: Array, box: Array
 
 def refit(residual: WhitenedData, candidate: Candidate, enough: float) -> float:
     """Climb the peaks again, and return the gain in ln L. Under `enough`, the old fit stays."""
-    landscape = landscape_about(residual, candidate.fit, candidate.peaks[0], SEARCH_BOX)
+    box = search_box(residual.model.waveform)
+    landscape = landscape_about(residual, candidate.fit, candidate.peaks[0], box)
     peaks = [landscape.climb(candidate.peaks[0], enough / 10)]
     peaks += [landscape.climb(point, rival=peaks[0].value) for point in candidate.peaks[1:]]
     # The first fit of a chirp that is cut had only an approximate statistic.

@@ -7,6 +7,7 @@ from scipy.optimize import least_squares
 
 from ..arrays import Array
 from ..physics.constants import SOLAR_MASS
+from ..physics.tapered_inspiral import orbital_frequency
 from ..physics.waveforms import time_to_merger
 
 _OUTLIER = 4.0  # times the typical residual
@@ -21,11 +22,10 @@ class Chirp(NamedTuple):
 
     def frequency(self, times: Array) -> Array:
         """Of the (2,2) harmonic [Hz], for a circular binary without spin."""
-        eta, chirp = self.symmetric_mass_ratio, self.chirp_mass * SOLAR_MASS
-        left = np.maximum((self.lisa_time - times) * eta**1.6 / (5 * chirp), 1.0)
-        series = 1 + (743 / 2688 + 11 / 32 * eta) * left**-0.25 - 0.3 * np.pi * left**-0.375
-        series += (1855099 / 14450688 + 56975 / 258048 * eta + 371 / 2048 * eta**2) * left**-0.5
-        return eta**0.6 / (8 * np.pi * chirp) * left**-0.375 * series
+        eta = self.symmetric_mass_ratio
+        mass = self.chirp_mass * SOLAR_MASS / eta**0.6
+        left = np.maximum((self.lisa_time - times) / mass, 5 / eta)
+        return orbital_frequency(left, eta) / (np.pi * mass)
 
     @property
     def mass_ratio(self) -> float:

@@ -9,19 +9,20 @@ from ..arrays import Array
 from ..likelihood.fstatistic import FStatistic
 from ..physics.frames import SKY_MODES, Orientation, direction, sky_mode_image
 from ..physics.parameters import Source
+from ..physics.waveforms import Waveform
 from .least_squares import bends, jacobian, minimise
 
-# What the search may fit, whatever the prior. A point is as `FStatistic` defines it.
-SEARCH_BOX = np.array(
-    [
-        [np.log(1e3), np.log(0.02), -0.99, -0.99, -np.inf, -np.inf, -np.inf],
-        [np.log(5e8), 0.0, 0.99, 0.99, np.inf, np.inf, np.inf],
-    ]
-)
 _STEPS = np.array([1e-7, 1e-5, 1e-5, 1e-5, 1e-3, 1e-5, 1e-5])
 _SCALES = np.array([1.0, 1.0, 1.0, 1.0, 3e5, 1.0, 1.0])
 _SKY_POINTS, _SKY_STARTS = 600, 8
 _WITHIN_REACH = 60.0  # of the best F; lower peaks cannot matter, even when tempered
+
+
+def search_box(waveform: Waveform) -> Array:
+    """What the search may fit, whatever the prior. A point is as `FStatistic` defines it."""
+    spin = 0.99 * waveform.has_spins
+    masses = np.log([[1e3, 0.02], [5e8, 1.0]])
+    return np.hstack([masses, np.outer([-1, 1], [spin, spin, np.inf, np.inf, np.inf])])
 
 
 class Peak(NamedTuple):

@@ -34,7 +34,7 @@ class Shapes:
         roots = 1.2207440846 ** -np.arange(1.0, 4)  # their multiples fill a cube evenly
         even = np.sin(np.pi * (np.outer(np.arange(count), roots) % 1 - 0.5))
         self.ratios = SMALLEST_RATIO ** ((1 + even[:, 0]) / 2)
-        self.spins = LARGEST_SPIN * even[:, 1:]
+        self.spins = LARGEST_SPIN * waveform.has_spins * even[:, 1:]
         self.chirp_shares = chirp_mass(1.0, self.ratios) / (1 + self.ratios)
         self._first, last = np.log(_FREQUENCIES)
         coarse = np.arange(self._first, last + _COARSE_STEP / 2, _COARSE_STEP)

@@ -5,7 +5,7 @@ import numpy as np
 from ..arrays import Array
 from ..likelihood.fstatistic import FStatistic
 from .local_bank import local_peaks
-from .peaks import SEARCH_BOX, Landscape, Peak, distinct
+from .peaks import Landscape, Peak, distinct, search_box
 from .whitened import WhitenedData
 
 MINIMAL_MATCHES = (0.9, 0.97, 0.995)
@@ -31,7 +31,8 @@ def _best_on_grids(landscape: Landscape, peak: Peak, match: float, dimensions: i
 
 def zoom(data: WhitenedData, starts: Array, lowest: float) -> list[Peak]:
     """From `starts` of shape (n, 5), on the frequencies above `lowest`. The best is first."""
-    box = np.hstack([SEARCH_BOX[:, :5], [POLE, POLE]])
+    whole = search_box(data.model.waveform)
+    box = np.hstack([whole[:, :5], [POLE, POLE]])
 
     def landscape_at(point: Array) -> Landscape:
         return Landscape(FStatistic(data.model, data.along_track(point, lowest), point), box)
@@ -48,7 +49,7 @@ def zoom(data: WhitenedData, starts: Array, lowest: float) -> list[Peak]:
     best = Peak(first.point, float(landscape.heights(first.point[None])[0]))
     for dimensions, match in enumerate(MINIMAL_MATCHES[1:], 3):
         best = _best_on_grids(landscape, best, match, dimensions)
-    sky = Landscape(landscape.statistic, SEARCH_BOX).best_skies(best.point, 1)[0]
+    sky = Landscape(landscape.statistic, whole).best_skies(best.point, 1)[0]
     rivals = [peak for peak in rivals if peak.value > _KEPT * first.value - 8]
     best = Peak(sky, float(landscape.heights(sky[None])[0]))
     return [best, *(Peak(np.append(point[:5], sky[5:]), value) for point, value in rivals)]

@@ -8,14 +8,6 @@ from ..arrays import Array
 from .constants import SPEED_OF_LIGHT
 from .detector import Detector
 
-# Test-mass acceleration [m s⁻² Hz^-½] and optical metrology [m Hz^-½]
-NOISE_MODELS = {
-    "scirdv1": (3e-15, 15e-12),
-    "proposal": (3e-15, 10e-12),
-    "mrdv1": (2.4e-15, 10e-12),
-    "sangria": (2.4e-15, 7.9e-12),
-}
-
 
 def galactic_confusion(frequencies: Array, years: float) -> Array:
     """The LISA Data Challenge's fit to the strain left once binaries above SNR 7 are removed."""
@@ -29,18 +21,23 @@ def galactic_confusion(frequencies: Array, years: float) -> Array:
 
 @dataclass(frozen=True)
 class Noise:
-    test_mass: float = NOISE_MODELS["scirdv1"][0]
-    optical: float = NOISE_MODELS["scirdv1"][1]
+    test_mass: float = 3e-15  # m s⁻² Hz^-½
+    optical: float = 15e-12  # m Hz^-½
     confusion: bool = False
     confusion_years: float = 1.0
+    mldc_shape: bool = False  # the first challenge's noise turns up only below 0.1 mHz
 
     def spectra(self, frequencies: Array, detector: Detector, null_floor: float = 0.0) -> Array:
         """Shape (3, frequencies). `null_floor` is added to each sine that vanishes at a null."""
         f, angular = frequencies, 2 * np.pi * frequencies
         x = angular * detector.orbit.light_time
         test_mass = (self.test_mass / (angular * SPEED_OF_LIGHT)) ** 2
-        test_mass *= (1 + (4e-4 / f) ** 2) * (1 + (f / 8e-3) ** 4)
-        optical = (self.optical * angular / SPEED_OF_LIGHT) ** 2 * (1 + (2e-3 / f) ** 4)
+        optical = (self.optical * angular / SPEED_OF_LIGHT) ** 2
+        if self.mldc_shape:
+            test_mass *= 1 + (1e-4 / f) ** 2
+        else:
+            test_mass *= (1 + (4e-4 / f) ** 2) * (1 + (f / 8e-3) ** 4)
+            optical *= 1 + (2e-3 / f) ** 4
         cos = np.cos(x)
         a = 8 * (4 * (1 + cos + cos**2) * test_mass + (2 + cos) * optical)
         t = 32 * np.sin(x / 2) ** 2 * (4 * np.sin(x / 2) ** 2 * test_mass + optical)
@@ -52,3 +49,16 @@ class Noise:
 
         shared = sine_squared(x) * (4 * sine_squared(2 * x) if detector.tdi_generation == 2 else 1)
         return shared * np.array([a, a, t])
+
+
+NOISE_MODELS = {
+    "scirdv1": Noise(),
+    "proposal": Noise(3e-15, 10e-12),
+    "mrdv1": Noise(2.4e-15, 10e-12),
+    "sangria": Noise(2.4e-15, 7.9e-12),
+    "mldc": Noise(
+        2.5e-48**0.5 * 2 * np.pi * SPEED_OF_LIGHT,
+        1.8e-37**0.5 / (2 * np.pi) * SPEED_OF_LIGHT,
+        mldc_shape=True,
+    ),
+}

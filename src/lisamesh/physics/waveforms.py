@@ -1,4 +1,4 @@
-"""Waveforms from LALSimulation, as sums of harmonics.
+"""Waveforms, as sums of harmonics.
 
 For a source at distance d [Mpc] that coalesces at time t, with H the harmonics of a `Waveform`:
 
@@ -15,8 +15,9 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import InputError
-from .constants import SOLAR_MASS
-from .parameters import chirp_mass
+from . import tapered_inspiral
+from .constants import MEGAPARSEC, SOLAR_MASS
+from .parameters import Source, chirp_mass
 
 
 class Harmonic(NamedTuple):
@@ -33,6 +34,7 @@ class Waveform(Hashable, Protocol):
     name: str
     harmonics: tuple[Harmonic, ...]  # (2,2) first
     last_frequency: float  # times the total mass in seconds; there is no signal above it
+    has_spins: bool
 
     def reference_frequency(self, intrinsic: Array) -> float:
         """The (2,2) frequency [Hz] at which time and phase are defined."""
@@ -41,12 +43,16 @@ class Waveform(Hashable, Protocol):
         """H [Mpc/Hz] of one source, shape (harmonics, frequencies)."""
 
 
+_QUADRUPOLE = Harmonic(2, (0.5, 0, 0.5, 0, 0), (0, 1, 0, 0, 0))
+
+
 class IMRPhenomD:
     """The (2,2) harmonic, with zero phase and zero group delay at its amplitude peak."""
 
     name = "IMRPhenomD"
-    harmonics: tuple[Harmonic, ...] = (Harmonic(2, (0.5, 0, 0.5, 0, 0), (0, 1, 0, 0, 0)),)
+    harmonics: tuple[Harmonic, ...] = (_QUADRUPOLE,)
     last_frequency = 0.25
+    has_spins = True
 
     def reference_frequency(self, intrinsic: Array) -> float:
         return lalsimulation.IMRPhenomDGetPeakFreq(*intrinsic)
@@ -67,7 +73,45 @@ class IMRPhenomD:
         return (strain[3:] * np.exp(-1j * alignment))[None]
 
 
-WAVEFORMS: dict[str, Waveform] = {"imrphenomd": IMRPhenomD()}
+class MLDC2PN:
+    """The tapered 2PN inspiral, with zero phase at Mf = 0.01. Its time is the t_c of its law."""
+
+    name = "MLDC2PN"
+    harmonics: tuple[Harmonic, ...] = (_QUADRUPOLE,)
+    last_frequency = tapered_inspiral.LAST_FREQUENCY
+    has_spins = False
+
+    @staticmethod
+    def _scales(intrinsic: Array) -> tuple[float, float, float]:
+        """The total mass [s], η, and the spectrum's own phase at the reference frequency."""
+        mass_1, mass_2 = intrinsic[:2].tolist()
+        eta = mass_1 * mass_2 / (mass_1 + mass_2) ** 2
+        phase = tapered_inspiral.spectrum(np.array([tapered_inspiral.REFERENCE]), eta)[1][0]
+        return (mass_1 + mass_2) * SOLAR_MASS, eta, phase
+
+    def reference_frequency(self, intrinsic: Array) -> float:
+        return tapered_inspiral.REFERENCE / ((intrinsic[0] + intrinsic[1]) * SOLAR_MASS)
+
+    def __call__(self, intrinsic: Array, frequencies: Array) -> Array:
+        mass, eta, zero = self._scales(intrinsic)
+        amplitude, phase = tapered_inspiral.spectrum(mass * frequencies, eta)
+        return (mass**2 / MEGAPARSEC * amplitude * np.exp(1j * (phase - zero)))[None]
+
+    def in_time(self, intrinsic: Array, time_left: Array) -> Array:
+        """The complex strain at 1 Mpc whose real part has H for its Fourier transform."""
+        mass, eta, zero = self._scales(intrinsic)
+        strain = tapered_inspiral.strain_in_time(time_left / mass, eta)
+        return mass / MEGAPARSEC * np.exp(-1j * zero) * strain
+
+    def from_key(self, key: Source) -> Source:
+        """From a challenge's key, which has π - ι, -ψ, and the orbit's phase at t = 0."""
+        mass, eta, zero = self._scales(key.intrinsic)
+        omega = tapered_inspiral.orbital_frequency(key.coalescence_time / mass, eta)
+        phase = tapered_inspiral.orbital_phase(omega, eta) - key.phase - zero / 2
+        return key._replace(iota=np.pi - key.iota, psi=-key.psi % np.pi, phase=phase % (2 * np.pi))
+
+
+WAVEFORMS: dict[str, Waveform] = {w.name.lower(): w for w in (IMRPhenomD(), MLDC2PN())}
 
 
 def waveform_named(name: str) -> Waveform:
