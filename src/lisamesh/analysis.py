@@ -16,6 +16,7 @@ from .data.record import TdiRecord
 from .data.simulation import typed_source
 from .data.stretch import stretch_of
 from .detection.mergers import Search
+from .detection.published.search import PublishedSearch
 from .detection.residual import Residual
 from .detection.spectrogram import Spectrogram
 from .errors import InputError
@@ -68,7 +69,8 @@ class Analysis:
         """Search the whole record, or else fit only the sources that are given."""
         record, orbit = self.record, self.record.detector.orbit
         points = None if starts is None else [starting_point(start, record) for start in starts]
-        search = Search(record, self.settings, self.progress)
+        kind = PublishedSearch if self.settings.search.method == "published" else Search
+        search = kind(record, self.settings, self.progress)
         candidates = search.run() if points is None else search.start_from(points)
         candidates.sort(key=lambda candidate: candidate.fit.coalescence_time)
         sources = [found_source(f"source_{n}", c, orbit) for n, c in enumerate(candidates, 1)]

@@ -163,6 +163,9 @@ class SearchSettings(_Table):
     maximum_mass: Annotated[Number, Field(ge=2e4, le=1e9)] = 1e8
     false_alarm_rate: Annotated[Number, Field(gt=0, le=1)] = 0.01  # per year
     days_after_end: Annotated[Number, Field(ge=30, le=365)] = 30.0
+    method: Annotated[Literal["default", "published"], _ANY_CASE] = "default"
+    chains: Annotated[int, Field(ge=1, le=256)] = 8  # these two are the published method's
+    steps: Annotated[int, Field(ge=10, le=100_000)] = 3500
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
@@ -187,6 +190,7 @@ class DynestySettings(_Table):
     live_points: Annotated[int, Field(ge=50, le=10_000)] = 800
     walks: Annotated[int, Field(ge=5, le=2000)] = 150
     dlogz: Annotated[Number, Field(gt=0, le=1)] = 0.01
+    coordinates: Annotated[Literal["fitted", "plain"], _ANY_CASE] = "fitted"
 
 
 class Settings(_Table):

@@ -56,7 +56,8 @@ def estimate(point: Array, snr: float) -> dict[str, Any]:
     return {name: float(value) for name, value in values.items()}
 
 
-def _summary(landscape: Landscape, peaks: list[Peak]) -> tuple[Source, Array, float, float, bool]:
+def summary(landscape: Landscape, peaks: list[Peak]) -> tuple[Source, Array, float, float, bool]:
+    """The first fields of a `Candidate`."""
     best, points = peaks[0], np.array([peak.point for peak in peaks])
     chi_squared = landscape.statistic.inconsistency(best.point, CONSISTENCY_BANDS)
     return (
@@ -73,7 +74,7 @@ def from_chains(
 ) -> Candidate:
     landscape, peaks = run_chains(data, starts, lowest, search_box(data.model.waveform), rng)
     chains = estimate(peaks[0].point, peaks[0].snr) | {"sky_modes": _sky_mode_deficits(peaks)}
-    return Candidate(*_summary(landscape, distinct(peaks)), {"chains": chains})
+    return Candidate(*summary(landscape, distinct(peaks)), {"chains": chains})
 
 
 def follow_up(
@@ -116,7 +117,7 @@ def refit(residual: WhitenedData, candidate: Candidate, enough: float) -> float:
     if rough or (misfit and candidate.further_looks < _FURTHER_LOOKS):
         candidate.further_looks += 1
         landscape, peaks = look_further(landscape, candidate.peaks[0])
-    fit, points, candidate.snr, candidate.chi_squared, candidate.is_cut = _summary(
+    fit, points, candidate.snr, candidate.chi_squared, candidate.is_cut = summary(
         landscape, distinct(peaks)
     )
     spectrum = landscape.statistic.spectrum

@@ -60,8 +60,7 @@ def anneal(landscape: Landscape, starts: list[Array], rng: np.random.Generator) 
         moves += [UniformJump(_WHOLE_SKY), Mirror(surface)]
         for move in moves:
             chains = metropolis(surface, chains, move, 1 / temperature, rng)
-            higher = chains.log_likelihood > best.log_likelihood
-            best = Population.join([best, chains]).take(np.arange(_CHAINS) + _CHAINS * higher)
+            best = best.bettered_by(chains)
     return best
 
 

@@ -20,7 +20,7 @@ _MEDIAN_POWER = 1.678
 _PADDING = 4
 
 
-def _vertex(logs: Array) -> Array:
+def vertex(logs: Array) -> Array:
     """Where the parabola through three evenly spaced values peaks, from the middle one."""
     below, middle, above = logs
     return np.clip((below - above) / np.minimum(2 * (below + above - 2 * middle), -1e-9), -1, 1)
@@ -54,7 +54,7 @@ class Spectrogram(NamedTuple):
         floor = np.maximum(_SIDELOBES * power.max(axis=1, keepdims=True, initial=0), THRESHOLD)
         tops = (power > floor) & (power == maximum_filter1d(power, 7, axis=1))
         rows, columns = np.nonzero(tops[:, 1:-1])
-        offsets = _vertex(np.log([power[rows, columns + k] + 1e-9 for k in range(3)]))
+        offsets = vertex(np.log([power[rows, columns + k] + 1e-9 for k in range(3)]))
         peaks = np.empty(len(rows), PEAK)
         peaks["time"], peaks["power"] = self.times[rows], power[rows, columns + 1]
         peaks["frequency"] = self.frequencies[columns + 1] + offsets / self.duration
@@ -84,7 +84,7 @@ def peaks_near(
     peaks = np.empty(3, PEAK)
     peaks["time"] = record.start + (first + (size - 1) / 2) * record.step
     peaks["frequency"] = (
-        bins[tops] + _vertex(np.log([power[rows, tops + k] for k in (-1, 0, 1)]))
+        bins[tops] + vertex(np.log([power[rows, tops + k] for k in (-1, 0, 1)]))
     ) * spacing
     peaks["power"] = np.where(tops == power.argmax(axis=1), power[rows, tops], 0)
     peaks["duration"] = size * record.step

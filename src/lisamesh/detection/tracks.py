@@ -13,12 +13,14 @@ from ..data.record import TdiRecord
 from ..physics.constants import DAY, HOUR, SOLAR_MASS
 from ..physics.waveforms import frequency_at, time_to_merger
 from .chirp_law import Chirp, fit_chirp, leading_order
+from .dechirping import sharpened
 from .spectrogram import PEAK, THRESHOLD, Spectrogram, peaks_near
 
 _DURATIONS = (HOUR, 4 * HOUR, 16 * HOUR)  # of the first pass's time bins
 _LONGEST_BIN, _SHRINK = 2 * DAY, 1.5
 _FEWEST_PEAKS, _FEWEST_POINTS = 3, 5  # to seed the second pass, and to make a chirp
 _FOLLOWING = 0.75 * THRESHOLD  # the second pass looks in few places, so it can go lower
+_GUIDES = 10  # points that predict the next; over more, a leading-order law bends wrongly
 _MISSES = 3  # in a row, that end a track
 _LAST_FREQUENCY = 0.0095  # times the chirp mass in seconds: equal masses' last stable orbit
 _SCATTER = 0.35  # of a chirp's points, in frequency bins
@@ -86,12 +88,12 @@ def _follow(record: TdiRecord, noise: NoiseEstimate, seed: Array) -> Array:
     """The second pass, out from a seed both ways. Shape (points, 3), for A, E and both."""
     found: list[Array] = []
     middle = float(np.median(seed["time"]))
-    for way in (-1, 1):
+    for way in (1, -1):  # the louder way first, whose points then guide the other
         time, misses = middle, 0
         while misses < _MISSES:
             known = np.array([point[2] for point in found], PEAK)
             known = np.append(known, seed) if len(known) < 2 * _FEWEST_POINTS else known
-            nearest = known[np.argsort(np.abs(known["time"] - time))[:16]]
+            nearest = known[np.argsort(np.abs(known["time"] - time))[:_GUIDES]]
             law = leading_order(*_columns(nearest))
             if not law or time >= law.lisa_time:
                 break
@@ -105,7 +107,7 @@ def _follow(record: TdiRecord, noise: NoiseEstimate, seed: Array) -> Array:
             duration = _LONGEST_BIN / _SHRINK**shrinks
             peaks = _point_near(record, noise, time, frequency, duration)
             misses = misses + 1 if peaks is None else 0
-            if peaks is not None and (way < 0 or time != middle):
+            if peaks is not None and (way > 0 or time != middle):
                 found.append(peaks)
             time += way * duration / 2
     return np.array(found, PEAK).reshape(-1, 3)
@@ -161,7 +163,15 @@ def _leftovers(peaks: Array) -> list[Track]:
     return tracks
 
 
-def find_tracks(record: TdiRecord, noise: NoiseEstimate) -> list[Track]:
+def _sharpen(record: TdiRecord, noise: NoiseEstimate, track: Track) -> None:
+    """The last pass's fit is kept only if it still follows the track's points."""
+    if track.chirp:
+        chirp, points = sharpened(record, noise, track.chirp, track.points), track.points
+        errors = (points["frequency"] - chirp.frequency(points["time"])) * points["duration"]
+        track.chirp = chirp if np.sqrt(np.mean(errors**2)) < _SCATTER else track.chirp
+
+
+def find_tracks(record: TdiRecord, noise: NoiseEstimate, sharpen: bool = True) -> list[Track]:
     """In order of their last point."""
     durations = [d for d in _DURATIONS if 32 * record.step <= d <= record.end - record.start]
     found = [Spectrogram.of(record, noise, duration).peaks() for duration in durations]
@@ -179,6 +189,8 @@ def find_tracks(record: TdiRecord, noise: NoiseEstimate) -> list[Track]:
             free &= ~_claimed(peaks, track)
             if free[ridge].sum() == before:
                 break
+    for track in tracks if sharpen else []:
+        _sharpen(record, noise, track)
     return sorted(tracks + _leftovers(peaks[free]), key=lambda track: track.points["time"][-1])
 
 

@@ -53,17 +53,19 @@ class Walkers:
         return coordinates.to_sources(realigned(self.target, coordinates.from_sources(sources)))[0]
 
     def rebuild(
-        self, guide: Array, tolerance: float, margin: float, recompress: bool = False
+        self, guide: Array, tolerance: float, margin: float, fine: float = TOLERANCE
     ) -> None:
-        """Fit a new interpolant to the guide and the walkers, with new frequencies if needed."""
+        """Fit a new interpolant to the guide and the walkers, with new frequencies if needed.
+
+        `tolerance` is the interpolant's, and `fine` that of the frequencies.
+        """
         pool = Population.join(self.history)
         guide = np.vstack(
             [part[:: len(part) // _GUIDE_SIZE + 1] for part in (guide, self.sources())]
         )
         compression, probes = self.likelihood.compression, self._as_meant(choose_probes(guide))
-        fine = min(tolerance, TOLERANCE)
         if (
-            recompress
+            fine < compression.tolerance
             or abs(pool.log_likelihood.max() - compression.reference_log_likelihood) > 50
             or overall(compression.representation_errors(probes)) > max(2 * fine, tolerance)
         ):

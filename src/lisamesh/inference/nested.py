@@ -5,7 +5,7 @@ with the likelihood, so that ln Z is for the whole prior even where the box leav
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
 
@@ -17,114 +17,134 @@ from ..likelihood.banded import BandedLikelihood
 from ..likelihood.bands import marginalised_over_phase
 from ..physics.parameters import from_smooth
 from ..sampling.charts import FittedChart
+from ..sampling.diagnostics import jensen_shannon
 from ..sampling.nested import nested_samples
 from ..sampling.sampler import Samples
 from ..settings import DynestySettings
-from .charts import InclinationChart
+from .charts import AmplitudeChart, InclinationChart
 from .coordinates import DISTANCE, IOTA, LATITUDE, PERIODS, TIME, Coordinates
 from .target import MergerTarget
 
+_ROOM = 0.7  # of the guide's range, on each side
 _DISTANCE_ROOM = np.log(30)
+_GUIDE_SIZE = 20_000
 _FACE = 0.02  # of the cube's side
 
 
 @dataclass(frozen=True)
 class _Cube:
-    box: Array  # shape (2, axes); a chart with several sheets has an axis for them
+    box: Array  # shape (2, axes)
     periodic: Array
     narrowed: Array  # which faces are neither the prior's nor nature's
     chart: FittedChart | None = None
 
     def points(self, cube: Array) -> tuple[Array, Array]:
-        """In the sampler's coordinates, and the log of their volume per unit of the cube's."""
+        """In the sampler's coordinates, on each of the chart's sheets in turn.
+
+        Also the log of their volume per unit of the cube's, shape (sheets, points).
+        """
         sides = self.box[1] - self.box[0]
         y, log_volume = self.box[0] + cube * sides, np.log(sides).sum()
         if not self.chart:
-            return y, np.full(len(y), log_volume)
-        y = np.column_stack([y, np.zeros(len(y))]) if self.chart.chart.sheets == 1 else y
-        y[:, -1] //= 1
+            return y, np.full((1, len(y)), log_volume)
+        sheets = np.arange(self.chart.chart.sheets)
+        y = np.column_stack([np.tile(y, (len(sheets), 1)), sheets.repeat(len(y))])
         points, log_jacobian = self.chart.inverse(y)
-        return points, log_volume - log_jacobian
+        return points, log_volume - log_jacobian.reshape(len(sheets), -1)
 
 
-def _over_the_prior(coordinates: Coordinates, guide: Array, time_window: float) -> _Cube:
-    """All of it, except for times and distances that the guide rules out."""
+def _widened(values: Array) -> Array:
+    low, high = values.min(axis=0), values.max(axis=0)
+    return np.array([low, high]) + np.outer([-_ROOM, _ROOM], high - low)
+
+
+def _over_the_prior(
+    coordinates: Coordinates, guide: Array, banded: BandedLikelihood | None
+) -> _Cube:
+    """As much of it as the likelihood covers, at distances that the guide does not rule out."""
     prior, full = coordinates.bounds(), coordinates.expand(guide)
     box = prior.copy()
-    for axis, room in ((TIME, time_window), (DISTANCE, _DISTANCE_ROOM)):
-        wide = full[:, axis].min() - room, full[:, axis].max() + room
-        box[:, axis] = np.clip(wide, *prior[:, axis])
-    free = coordinates.free
+    box[:, : TIME + 1] = _widened(full[:, : TIME + 1])
+    box[:, DISTANCE] = _widened(full)[:, DISTANCE] + [-_DISTANCE_ROOM, _DISTANCE_ROOM]
+    if banded:
+        box[:, TIME] += [-banded.settings.time_window, banded.settings.time_window]
+        if banded.covers(from_smooth(np.array(list(product(*prior[:, :TIME].T))))).all():
+            box[:, :TIME] = prior[:, :TIME]
+    box, free = np.clip(box, *prior), coordinates.free
     return _Cube(box[:, free], np.isin(free, list(PERIODS)), (box != prior)[:, free])
 
 
-def _about_the_guide(target: MergerTarget, coordinates: Coordinates, guide: Array) -> _Cube:
-    """Every angle, and over twice the guide's range of the rest, with its bends taken out."""
-    chart = FittedChart(InclinationChart(coordinates, target.alignment), guide)
-    periods, y = chart.chart.periods, chart.archive[:, :-1]
-    low, high = y.min(axis=0), y.max(axis=0)
-    box = np.array([low, high]) + np.outer([-0.7, 0.7], high - low)
-    cosines = np.isin(coordinates.free, (LATITUDE, IOTA))
+def _about_the_guide(target: MergerTarget, guide: Array) -> _Cube:
+    """The whole sky, and over twice the guide's range of the rest, with its bends taken out."""
+    coordinates = target.coordinates
+    by_amplitudes = AmplitudeChart.fits(coordinates)
+    kind = AmplitudeChart if by_amplitudes else InclinationChart
+    chart = FittedChart(kind(coordinates, target.alignment), guide)
+    periods, box = chart.chart.periods, _widened(chart.archive[:, :-1])
+    cosines = np.isin(coordinates.free, LATITUDE if by_amplitudes else (LATITUDE, IOTA))
     box[:, cosines] = [[-1], [1]]
     box[:, periods > 0] = np.outer([0, 1], periods[periods > 0])
-    narrowed = np.array([~cosines & (periods == 0)] * 2)
-    if (sheets := chart.chart.sheets) == 1:
-        return _Cube(box, periods > 0, narrowed, chart)
-    box, narrowed = np.column_stack([box, (0, sheets)]), np.pad(narrowed, ((0, 0), (0, 1)))
-    return _Cube(box, np.append(periods > 0, True), narrowed, chart)
+    return _Cube(box, periods > 0, np.array([~cosines & (periods == 0)] * 2), chart)
 
 
 @dataclass
 class NestedSampler:
-    """With the banded likelihood the phase is marginalised, and drawn afterwards."""
+    """In plain coordinates the banded likelihood is marginalised over phase, drawn last."""
 
     settings: DynestySettings
+    sheets_alike: bool  # in their likelihood, as when there is only the (2,2) harmonic
     checkpoint: Path | None
-    calls: int = 0  # of the likelihood, so far
+    rng: np.random.Generator
+    progress: Callable[[float], None]
+    details: dict[str, float] = field(default_factory=lambda: {"dynesty_calls": 0})
 
-    def __call__(
-        self,
-        target: MergerTarget,
-        guide: Array,
-        wanted: int,
-        rng: np.random.Generator,
-        progress: Callable[[float], None],
-    ) -> Samples:
-        """`guide` is points from about the same posterior. They only set the cube's size."""
-        coordinates, likelihood = target.coordinates, target.likelihood
+    def __call__(self, target: MergerTarget, ours: Samples, wanted: int) -> Samples:
+        """Our own samples of the same target size the cube, and are compared with the result."""
+        coordinates, likelihood, rng = target.coordinates, target.likelihood, self.rng
+        guide = rng.permutation(ours.population.points)[:_GUIDE_SIZE]
         banded = likelihood if isinstance(likelihood, BandedLikelihood) else None
         phase = coordinates.prior.parts["phase"]
-        if marginal := banded if phase.wraps and phase.shape == "uniform" else None:
+        plain = self.settings.coordinates == "plain"
+        if marginal := banded if plain and phase.wraps and phase.shape == "uniform" else None:
             coordinates, guide = coordinates.with_phase_fixed(), guide[:, :-1]
-        corners = from_smooth(np.array(list(product(*coordinates.prior.box.T))))
-        if banded and banded.covers(corners).all():
-            cube = _over_the_prior(coordinates, guide, banded.settings.time_window)
-        else:
-            cube = _about_the_guide(target, coordinates, guide)
+        cube = (
+            _over_the_prior(coordinates, guide, banded)
+            if plain
+            else _about_the_guide(target, guide)
+        )
 
-        def log_density(unit: Array) -> Array:
+        def on_each_sheet(unit: Array) -> tuple[Array, Array]:
             with np.errstate(all="ignore"):
                 points, values = cube.points(unit)
+                sources, log_prior = coordinates.to_sources(points)
+                sources = sources[: len(unit)] if self.sheets_alike else sources
                 if marginal:
-                    sources, log_prior = coordinates.to_sources(points)
-                    values += log_prior + marginalised_over_phase(*marginal.interpolated(sources))
+                    heights = marginalised_over_phase(*marginal.interpolated(sources))
                 else:
-                    values += sum(target.evaluate(points)[1:])
-            return np.where(np.isfinite(values), values, -np.inf)
+                    heights = likelihood.attempt(sources)[0]
+                values += log_prior.reshape(values.shape) + heights.reshape(-1, len(unit))
+            return points, np.where(np.isfinite(values), values, -np.inf)
+
+        def log_density(unit: Array) -> Array:
+            return np.logaddexp.reduce(on_each_sheet(unit)[1])
 
         found = nested_samples(
-            log_density, cube.periodic, self.settings, wanted, rng, self.checkpoint, progress
+            log_density, cube.periodic, self.settings, wanted, rng, self.checkpoint, self.progress
         )
-        self.calls += found.calls
+        self.details["dynesty_calls"] += found.calls
         near = np.array([found.points < _FACE, found.points > 1 - _FACE]).mean(axis=1)
         if np.any(near[cube.narrowed] > 1e-3):
             raise CheckError(
                 "dynesty's samples reach the edge of its box. Use the default sampler."
             )
-        points = cube.points(found.points)[0]
+        points, values = on_each_sheet(found.points)
+        sheets, count = np.argmax(values + rng.gumbel(size=values.shape), axis=0), values.shape[1]
+        points = points[count * sheets + np.arange(count)]
         if marginal:
             overlap = marginal.interpolated(coordinates.to_sources(points)[0])[0]
             twice = rng.vonmises(np.angle(overlap), np.abs(overlap))
             points = np.column_stack([points, twice / 2 + np.pi * rng.integers(2, size=len(twice))])
         points = Coordinates.wrapped(target.coordinates.expand(points))[:, target.coordinates.free]
+        pairs = zip(points.T, ours.population.points.T, strict=True)
+        self.details["sampler_divergence"] = max(jensen_shannon(*pair) for pair in pairs)
         return Samples(target.evaluate(points), found.effective, found.evidence)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -21,11 +21,15 @@ from .exploration import TOLERANCE, Progress, Walkers, locate, without_straggler
 from .reweighting import carry_over, reweight
 from .target import MergerTarget
 
+if TYPE_CHECKING:
+    from .nested import NestedSampler
+
 _MARGIN = 1.6
 _BUILDS = 5
 _HOPELESS = 10  # times the tolerance; a refit does not mend an interpolant that errs by more
 _SPARE = 1.04  # reweighting, if it comes to that, loses a few samples
 _SETTLING_ROUNDS = 3
+_FEW = 4 * WALKERS  # effective samples, for a posterior that only guides another
 
 
 @dataclass(frozen=True)
@@ -59,42 +63,38 @@ def infer_posterior(
     if settings.sampler == "dynesty":
         from .nested import NestedSampler  # late: dynesty is optional
 
-        nested = NestedSampler(settings.dynesty, checkpoint)
+        alike, show = len(exact.model.waveform.harmonics) == 1, partial(progress, "dynesty")
+        nested = NestedSampler(settings.dynesty, alike, checkpoint, rng, show)
     walkers, guide = locate(exact, coordinates, landscape, peaks, rng, progress)
-    first = WALKERS + 1 if nested or name == "banded" else settings.samples
+    first = _FEW if nested or name == "banded" else settings.samples
     samples, checks, rebuilds = _settle(walkers, guide, first, name == "meshfree", progress)
     posterior = Posterior(samples, name, checks.error, walkers.likelihood, checks.error, rebuilds)
-    points = samples.population.points
-
-    def draw(target: MergerTarget, wanted: int) -> Samples:
-        if nested:
-            return nested(target, points, int(_SPARE * wanted), rng, partial(progress, "dynesty"))
-        if target is walkers.target:
-            return _sample(walkers, wanted, progress)
-        return _sample_near(target, points, wanted, rng, progress)
-
     if name == "banded":
-        posterior = _banded(posterior, walkers, settings, draw, progress)
-    else:
-        if nested:
-            samples = draw(walkers.target, settings.samples)
-            checks = _rechecked(walkers, samples)
-            posterior = replace(posterior, samples=samples, log_likelihood_error=checks.error)
-            posterior = replace(posterior, meshfree_error=checks.error)
-        if name != "meshfree" or checks.error > ERROR_LIMIT:
-            posterior = _reweighted(posterior, walkers, checks, settings.samples, draw, progress)
-    calls = {"dynesty_calls": nested.calls} if nested else {}
-    return replace(posterior, details=posterior.details | calls)
+        return _banded(posterior, walkers, settings, nested, progress)
+
+    def draw(wanted: int) -> Samples:
+        if not nested:
+            return _sample(walkers, wanted, progress)
+        return nested(walkers.target, samples, int(_SPARE * wanted))
+
+    if nested:
+        checks = _rechecked(walkers, drawn := draw(settings.samples))
+        posterior = replace(
+            posterior, samples=drawn, log_likelihood_error=checks.error, meshfree_error=checks.error
+        )
+    if name != "meshfree" or checks.error > ERROR_LIMIT:
+        posterior = _reweighted(posterior, walkers, checks, settings.samples, draw, progress)
+    return replace(posterior, details=nested.details) if nested else posterior
 
 
 def _settle(
     walkers: Walkers, guide: Array, wanted: int, must_pass: bool, progress: Progress
 ) -> tuple[Samples, Checks, int]:
     """Build, sample and check until the samples pass, or can be reweighted so that they do."""
-    tolerance, margin, recompress, samples, rng = TOLERANCE, _MARGIN, False, None, walkers.rng
+    tolerance, fine, margin, samples, rng = TOLERANCE, TOLERANCE, _MARGIN, None, walkers.rng
     for rebuilds in range(_BUILDS):
         progress("Building the likelihood", 0.0)
-        walkers.rebuild(guide, tolerance, margin, recompress)
+        walkers.rebuild(guide, tolerance, margin, fine)
         refitted = samples is not None
         if samples is not None:
             samples = carry_over(walkers.target, samples, rng).samples
@@ -114,8 +114,9 @@ def _settle(
         if checks.at_edge:  # these samples were cut off
             guide, margin, samples = np.vstack([guide, sources]), 1.5 * margin, None
         else:
-            excess = min(checks.quadrature / (ERROR_LIMIT / 4), 10)
-            guide, tolerance = sources, tolerance / max(excess, 1.6)
+            guide, tolerance = sources, tolerance / 1.6
+            if recompress:  # more frequencies cost little, and a further build much
+                fine /= np.clip((checks.quadrature / (ERROR_LIMIT / 4)) ** 2, 4, 100)
     cause = "reaches its edge" if checks.at_edge else f"errs by {checks.error:.2g} in ln L"
     raise CheckError(
         f"After {_BUILDS} builds the likelihood still {cause}. "
@@ -155,7 +156,7 @@ def _banded(
     first: Posterior,
     walkers: Walkers,
     settings: Settings,
-    draw: Callable[[MergerTarget, int], Samples],
+    nested: "NestedSampler | None",
     progress: Progress,
 ) -> Posterior:
     from ..likelihood.banded import BandedLikelihood  # late: few runs need its kernels
@@ -167,10 +168,14 @@ def _banded(
     bounds = coordinates.prior.box
     banded = BandedLikelihood(exact, reference, meshfree.guide, bounds, settings.banded)
     target = MergerTarget(coordinates, banded, walkers.target.alignment)
-    samples = draw(target, settings.samples)
+    wanted, points = _FEW if nested else settings.samples, first.samples.population.points
+    samples = _sample_near(target, points, wanted, walkers.rng, progress)
+    if nested:
+        samples = nested(target, samples, settings.samples)
     checks = check_banded(target, banded, meshfree, samples.population.points, walkers.rng)
     details = {f"banded_{name}": value for name, value in checks._asdict().items()}
     error = details.pop("banded_error")
+    details |= nested.details if nested else {}
     return replace(first, samples=samples, log_likelihood_error=error, details=details)
 
 
@@ -179,7 +184,7 @@ def _reweighted(
     walkers: Walkers,
     checks: Checks,
     wanted: int,
-    draw: Callable[[MergerTarget, int], Samples],
+    draw: Callable[[int], Samples],
     progress: Progress,
 ) -> Posterior:
     meshfree, samples = posterior.meshfree, posterior.samples
@@ -190,7 +195,7 @@ def _reweighted(
         result, efficiency = reweight(walkers.target, samples, slower, wanted, walkers.rng, show)
         if result.effective >= wanted:
             break
-        samples = draw(walkers.target, int(1.3 * samples.effective * wanted / result.effective))
+        samples = draw(int(1.3 * samples.effective * wanted / result.effective))
     return replace(
         posterior,
         samples=result,

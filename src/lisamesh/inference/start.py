@@ -5,8 +5,8 @@ import numpy as np
 from ..arrays import Array
 from ..detection.peaks import Landscape, Peak
 from ..errors import InputError
-from ..physics.frames import all_columns
-from ..physics.parameters import Source, to_smooth
+from ..likelihood.fstatistic import point_of
+from ..physics.parameters import Source
 from ..sampling.diagnostics import resample
 from .coordinates import Coordinates
 
@@ -54,9 +54,7 @@ def starting_points(
     # The best amplitudes depend on the rest, which the prior may move.
     allowed = coordinates.into_prior(statistic.sources(points), rng)
     source = Source(*coordinates.to_sources(allowed)[0].T)
-    columns = all_columns(source, coordinates.orbit)
-    sky = [columns[name] for name in ("lisa_time", "lisa_longitude", "lisa_latitude")]
-    source = Source(*statistic.sources(np.column_stack([to_smooth(source.intrinsic), *sky])).T)
+    source = Source(*statistic.sources(point_of(source, coordinates.orbit)).T)
     jitter = rng.normal(0, 0.3 / max(peaks[0].snr, 10), (4, _SEEDS))
     turn = rng.integers(4, size=_SEEDS) * np.pi / 2
     source = source._replace(

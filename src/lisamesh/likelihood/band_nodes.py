@@ -9,33 +9,23 @@ import numpy as np
 
 from ..arrays import Array
 from ..meshfree.region import Region, farthest_points
-from ..physics.constants import SOLAR_MASS
-from ..physics.parameters import from_smooth, to_smooth
+from ..physics.parameters import from_smooth, to_chirp_times, to_smooth
 from ..physics.shifts import best_shift
 from ..physics.waveforms import chirps
 from ..settings import BandedSettings
 from .bands import Bands
 
-_CHIRP_TIME_FREQUENCY = 1e-4  # Hz
 _ROOM = 1.5  # times the guide's extent, at least
 _CANDIDATES = 4  # for each node
 _MOST_ROUNDS = 12
 
 
-def chirp_times(points: Array) -> Array:
-    """θ₀ = 5 (πMf₀)^(-5/3) / (128 η) and θ₃ = π (πMf₀)^(-2/3) / (4 η), shape (..., 2)."""
-    mass_1, mass_2 = np.moveaxis(from_smooth(points), -1, 0)[:2]
-    eta = mass_1 * mass_2 / (mass_1 + mass_2) ** 2
-    cube = np.pi * (mass_1 + mass_2) * SOLAR_MASS * _CHIRP_TIME_FREQUENCY
-    return np.stack([5 / 128 * cube ** (-5 / 3), np.pi / 4 * cube ** (-2 / 3)], -1) / eta[..., None]
-
-
 def _box(centre: Array, guide: Array, half_width: float) -> Array:
     """Chirp mass moves θ₀ by `half_width`, and mass ratio θ₃, unless the guide needs more."""
-    theta_0, theta_3 = chirp_times(centre)
+    theta_0, theta_3 = to_chirp_times(centre)
     ratios = np.tile(centre, (4001, 1))
     ratios[:, 1] = np.linspace(centre[1] - 1, 0, len(ratios))
-    near = ratios[np.abs(chirp_times(ratios)[:, 1] - theta_3) <= half_width, 1]
+    near = ratios[np.abs(to_chirp_times(ratios)[:, 1] - theta_3) <= half_width, 1]
     box = np.array([centre, centre])
     box[:, 0] += 0.6 * half_width / theta_0 * np.array([-1, 1])
     box[:, 1] = near.min(initial=centre[1]), near.max(initial=centre[1])

@@ -41,6 +41,13 @@ def _single(values: Array) -> Array:
     return np.ascontiguousarray(np.where(np.abs(values) < 1e-18, 0, values), np.float32)
 
 
+def _slope_weights(x: Array) -> Array:
+    """Weights of the steps in y before and after each x, in the slope of their parabola."""
+    before, after = np.diff(x)[:-1], np.diff(x)[1:]
+    inner = np.array([after / before, before / after]) / (before + after)
+    return np.column_stack([(0, 1 / before[0]), inner, (1 / after[-1], 0)])
+
+
 class Compression:
     """Weights that give ln L near `reference`.
 
@@ -71,6 +78,7 @@ class Compression:
         diagonal = np.einsum("hhcf->hcf", self._gram).real
         single = (
             self.response.table,
+            np.tile(_slope_weights(self.frequencies), len(self._gram) * self._lags_matter(ratios)),
             _real_blocks(ratios[0]),
             _real_blocks(self._linear),
             _real_blocks(diagonal * (0.5 + 0.5j)),
@@ -83,6 +91,12 @@ class Compression:
             self.response.angular,
             *(_single(array) for array in single),
         )
+
+    def _lags_matter(self, ratios: Array) -> bool:
+        """Whether the probes' frequencies arrive so far apart that the constellation has moved."""
+        sources = np.vstack([self.reference.batch, self.probes])
+        frozen = self._ratios(sources, self.frequencies, lagging=False)[1]
+        return bool(_norms(ratios - frozen, self._weights).max() > self.tolerance)
 
     @property
     def correction_rank(self) -> int:
@@ -165,14 +179,17 @@ class Compression:
         ratios = self._ratios(np.vstack([self.reference.batch, sources]), frequencies)[1]
         return ratios[1:] - ratios[0]
 
-    def _ratios(self, sources: Array, frequencies: Array) -> tuple[Response, Array]:
+    def _ratios(
+        self, sources: Array, frequencies: Array, lagging: bool = True
+    ) -> tuple[Response, Array]:
         """Signals over carriers: (sources, harmonics, 3, frequencies). The reference is first."""
         waveform, detector = self._model.waveform, self._model.detector
         delays, gain = self._delays(np.log(frequencies)), 1 / self._channel_scale(frequencies)
         response = Response(detector, waveform, frequencies, self._time, delays, gain)
-        strain = np.array([waveform(row[:4], frequencies) for row in sources])
-        strain /= self._envelope(frequencies) * np.exp(1j * np.angle(strain[0]))
-        return response, response(sources) * strain[:, :, None]
+        amplitude, phase, times = chirps(waveform, sources[:, :4], frequencies)
+        times += lisa_time(Source(*sources.T), self.exact.orbit)[:, None, None]
+        strain = amplitude / self._envelope(frequencies) * np.exp(1j * (phase - phase[0]))
+        return response, response(sources, lagging * (times - times[0])) * strain[:, :, None]
 
     def _fold_data(self) -> None:
         exact, grid = self.exact, self._grid

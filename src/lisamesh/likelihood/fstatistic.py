@@ -13,8 +13,9 @@ from functools import lru_cache, partial
 import numpy as np
 
 from ..arrays import Array
-from ..physics.frames import source_from_columns
-from ..physics.parameters import Source, from_smooth
+from ..physics.frames import all_columns, source_from_columns
+from ..physics.orbits import EqualArmOrbit
+from ..physics.parameters import Source, from_smooth, to_smooth
 from ..physics.response import LANES, Response
 from ..physics.signal import SignalModel
 from ..physics.waveforms import Waveform, chirps
@@ -42,6 +43,13 @@ def _seen_part(cut: Cut, whitened: Array, starts: Array) -> tuple[Array, Array]:
 
 def _ratio(waveform: Waveform, frequencies: Array, reference: Array, intrinsic: bytes) -> Array:
     return waveform(np.frombuffer(intrinsic), frequencies)[0] / reference
+
+
+def point_of(source: Source, orbit: EqualArmOrbit) -> Array:
+    """The seven coordinates of one source, or of each in a batch."""
+    columns = all_columns(source, orbit)
+    place = [columns[name] for name in ("lisa_time", "lisa_longitude", "lisa_latitude")]
+    return np.concatenate([to_smooth(source.intrinsic), np.transpose(place)], axis=-1)
 
 
 class FStatistic:
@@ -124,13 +132,25 @@ class FStatistic:
         top = d * np.abs(one) ** 2 + a * np.abs(two) ** 2 - 2 * (one.conj() * cross * two).real
         return top / np.maximum(a * d - np.abs(cross) ** 2, 1e-3 * np.abs(a * d) + 1e-300) / 2
 
-    def _solve(self, points: Array) -> tuple[Source, Array, Array]:
-        source = self._face_on(points)
+    def _signals(self, source: Source, response: Array) -> Array:
+        """Whitened, shape (sources, polarisations, channels × bins)."""
         ratio = np.array([self._ratio(row.tobytes()) for row in source.intrinsic])
-        basis = self._polarisations(source) * ratio[:, None, None]
+        basis = response * ratio[:, None, None]
         if self._seen is not None:
             basis = basis.reshape(-1, len(self._seen)) @ self._seen
-        basis = basis.reshape(len(points), 2, -1)
+        return basis.reshape(*response.shape[:2], -1)
+
+    def at_best_distance(self, source: Source) -> tuple[Array, Array]:
+        """That distance and the `residuals` there, with all other parameters as they are given."""
+        signals = self._signals(source, self._response(source.batch))[:, 0]
+        norms = np.sum(np.abs(signals) ** 2, axis=1)
+        scales = np.maximum((signals.conj() @ self._data).real / norms, 1e-12)
+        residuals = self._data - scales[:, None] * signals
+        return source.luminosity_distance / scales, residuals.view(float)
+
+    def _solve(self, points: Array) -> tuple[Source, Array, Array]:
+        source = self._face_on(points)
+        basis = self._signals(source, self._polarisations(source))
         conjugate = basis.conj()
         gram = conjugate @ basis.swapaxes(1, 2)
         gram += (1e-12 * gram[:, :1, :1] + 1e-300) * np.eye(2)

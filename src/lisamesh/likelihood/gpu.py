@@ -16,7 +16,9 @@ _THREADS_PER_BLOCK = 128
 
 
 @cache
-def _compile(features: int, wave: int, constants: int, delta: tuple[int, int], turns: int) -> Any:
+def _compile(
+    features: int, wave: int, constants: int, delta: tuple[int, int], phases: int, turns: int
+) -> Any:
     """One kernel for each set of scratch sizes, because a thread's own arrays have fixed shapes."""
 
     @cuda.jit
@@ -28,6 +30,7 @@ def _compile(features: int, wave: int, constants: int, delta: tuple[int, int], t
             scratch = (
                 cuda.local.array(constants, np.float32),
                 cuda.local.array(delta, np.float32),
+                cuda.local.array(phases, np.float32),
                 cuda.local.array(turns, np.float32),
             )
             values[i], trusted[i] = kernel.score_meshfree(

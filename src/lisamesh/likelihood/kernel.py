@@ -51,22 +51,35 @@ def _unresolved(turns: Array, power: Array) -> np.float32:
 @inlined
 def score(source: Array, wave: Array, arrays: tuple, scratch: tuple) -> tuple[float, bool]:
     """ln L from a source's amplitudes and phases, and whether the frequencies resolve it."""
-    origin, angular, table, reference, linear, diagonal, cross, vectors, strengths, power = arrays
-    constants, delta, turns = scratch
+    origin, angular, table, slopes, reference, linear, diagonal, cross = arrays[:8]
+    vectors, strengths, power = arrays[8:]
+    constants, delta, phases, turns = scratch
     blocks = len(table)
     per_harmonic = blocks // len(angular)
     sky_constants(source, origin, constants)
+    lagging = slopes.shape[1] > 0
+    if lagging:
+        phases[0] = phases[-1] = 0
+        for block in range(blocks):
+            for lane in range(LANES):
+                phases[LANES * block + lane + 1] = wave[2 * LANES * block + LANES + lane]
     for harmonic in range(len(angular)):
         polarisation_constants(source, angular, harmonic, constants)
         values = unpack(constants)
         for j in range(per_harmonic):
-            block = max(
-                harmonic * per_harmonic + j, 0
-            )  # tells the compiler that it is not negative
+            # max tells the compiler that it is not negative.
+            block = max(harmonic * per_harmonic + j, 0)
+            first, at = LANES * block, 2 * LANES * block
+            if not lagging:
+                for lane in range(LANES):
+                    own = wave[at + lane], wave[at + LANES + lane]
+                    turns[first + lane] = respond(values, table, block, lane, own, None, delta)
+                continue
             for lane in range(LANES):
-                at = 2 * LANES * block + lane
-                phase = respond(values, table, block, lane, wave[at], wave[at + LANES], delta)
-                turns[LANES * block + lane] = phase
+                i, own = first + lane, (wave[at + lane], wave[at + LANES + lane])
+                lag = values[8] - slopes[0, i] * (own[1] - phases[i])
+                lag -= slopes[1, i] * (phases[i + 2] - own[1])
+                turns[i] = respond(values, table, block, lane, own, lag, delta)
 
     gain = loss = np.float32(0)
     for block in range(blocks):
@@ -100,10 +113,10 @@ def score_meshfree(
     return score(source, wave, arrays, scratch)
 
 
-def scratch_shapes(arrays: tuple) -> tuple[int, tuple[int, int], int]:
+def scratch_shapes(arrays: tuple) -> tuple[int, tuple[int, int], int, int]:
     """Shapes of the single-precision scratch arrays that `score` needs."""
     blocks = len(arrays[2])
-    return 13, (blocks, _WIDTH), blocks * LANES
+    return 13, (blocks, _WIDTH), blocks * LANES + 2, blocks * LANES
 
 
 def new_scratch(arrays: tuple) -> tuple[Array, ...]:

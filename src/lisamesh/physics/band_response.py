@@ -126,7 +126,7 @@ def average(c: tuple, arrays: tuple, delay: float, work: Array, out: Array) -> N
     _, _, table, light_time, x, series, needed = arrays
     for band in range(len(series)):
         block, lane = band // LANES, band % LANES
-        one, two, three = spacecraft(c, table, block, lane)
+        one, two, three = spacecraft(c, table, block, lane, None)
         for trips in range(3):
             work[0, 3 * trips] = one[0] / light_time + trips
             work[0, 3 * trips + 1] = two[0] / light_time + trips
@@ -139,7 +139,7 @@ def average(c: tuple, arrays: tuple, delay: float, work: Array, out: Array) -> N
             a * _round_trip(work, 1, 0, low, high) - b * _round_trip(work, 1, 2, low, high),
             b * _round_trip(work, 2, 1, low, high) - d * _round_trip(work, 2, 0, low, high),
         )
-        drift = project(c, table, block, DRIFT_ROW * LANES + lane)[0]
+        drift = project(c, table, block, DRIFT_ROW * LANES + lane, None)[0]
         angle = -2 * np.pi * table[block, FREQUENCY_ROW * LANES + lane] * (delay + drift)
         turn = complex(math.cos(angle), math.sin(angle)) * (1 / light_time**2)
         for channel in range(3):

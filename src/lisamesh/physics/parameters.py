@@ -11,10 +11,12 @@ import numpy as np
 
 from ..arrays import Array, inlined
 from ..errors import InputError
+from .constants import SOLAR_MASS
 
 MASS_RANGE = (1e2, 1e10)  # solar masses
 SMALLEST_MASS_RATIO = 0.01
 NEAREST_DISTANCE = 100.0  # Mpc, for what a user types: a smaller number was meant as Gpc
+_CHIRP_TIME_UNIT = np.pi * 1e-4 * SOLAR_MASS  # π f₀ for a solar mass
 
 
 class Source(NamedTuple):
@@ -92,6 +94,25 @@ def from_smooth(smooth: Array) -> Array:
     ratio = np.exp(log_ratio)
     mass_1 = primary_mass("chirp_mass", np.exp(log_chirp_mass), ratio)
     return np.stack([mass_1, mass_1 * ratio, spin_1, spin_2], axis=-1)
+
+
+def to_chirp_times(smooth: Array) -> Array:
+    """θ₀ = 5 (πMf₀)^(-5/3) / (128 η) and θ₃ = π (πMf₀)^(-2/3) / (4 η), at f₀ = 0.1 mHz."""
+    mass_1, mass_2 = np.moveaxis(from_smooth(smooth), -1, 0)[:2]
+    eta, cube = mass_1 * mass_2 / (mass_1 + mass_2) ** 2, _CHIRP_TIME_UNIT * (mass_1 + mass_2)
+    return np.stack([5 / 128 * cube ** (-5 / 3) / eta, np.pi / 4 * cube ** (-2 / 3) / eta], -1)
+
+
+def from_chirp_times(times: Array) -> Array:
+    """The inverse, without spins. It is NaN where no binary that can be modelled has them."""
+    theta_0, theta_3 = np.moveaxis(times, -1, 0)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        cube = 5 * theta_3 / (32 * np.pi * theta_0)
+        eta = np.pi / (4 * theta_3) * cube ** (-2 / 3)
+        ratio = 2 / (1 + np.sqrt(1 - 4 * eta)) - 1
+        ratio = np.where(ratio >= SMALLEST_MASS_RATIO, ratio, np.nan)
+        logs = np.log(cube * eta**0.6 / _CHIRP_TIME_UNIT), np.log(ratio)
+    return np.stack([*logs, 0 * cube, 0 * cube], axis=-1)
 
 
 def require_physical(columns: Mapping[str, Any]) -> None:

@@ -4,7 +4,8 @@ For light received at i from j, with n the unit vector from j to i, each link is
 
     η = -iπfL exp(-iπfL) (n·H·n) sinc[πfL (1 - k·n)] exp[-iπf k·(x_i + x_j)]
 
-with the spacecraft where they are when frequency f arrives. All that does not depend on the
+with the spacecraft where they are when frequency f arrives. For a source in which it arrives a
+`lag` later than the table says, they move on in straight lines. All that does not depend on the
 source is in a table. It is stored in blocks of LANES frequencies, one row after another, because
 the compiler vectorises a loop only if its offsets are constants.
 """
@@ -19,9 +20,11 @@ from .trigonometry import HALF, ONE, SINC_LIMIT, multiply, nearest_whole, phasor
 from .waveforms import Waveform
 
 LANES = 16
-# First rows of: spacecraft 1 and 2 about the centre, the centre's drift, then the scalars.
-_FIRST, _SECOND, DRIFT_ROW, FREQUENCY_ROW = 0, 3, 6, 9
-_INVERSE_LENGTH, _HALF_PHASE, _FACTORS = 10, 13, 16
+# First rows of: spacecraft 1 and 2 about the centre, the centre's drift, the velocities of those
+# three, then the scalars.
+_FIRST, _SECOND, DRIFT_ROW, _VELOCITIES = 0, 3, 6, 9
+FREQUENCY_ROW, _INVERSE_LENGTH, _HALF_PHASE, _FACTORS = 18, 19, 22, 25
+_VELOCITY_STEP = 10.0  # s
 
 
 def highest_frequency(detector: Detector) -> float:
@@ -64,20 +67,25 @@ class Response:
         factors = np.stack([factors.real, factors.imag], axis=2).reshape(-1, len(frequencies))
         tables = []
         for arrival in time + delays:
-            offsets = orbit.offsets(arrival)
-            lengths = np.linalg.norm(offsets - np.roll(offsets, -1, axis=0), axis=1)
-            drift = orbit.centre(arrival) - self.origin[:3, None]
+            both = np.array([arrival, arrival + _VELOCITY_STEP])
+            offsets, drift = orbit.offsets(both), orbit.centre(both) - self.origin[:3, None, None]
+            now, later = np.concatenate([*offsets[:2], drift]).swapaxes(0, 1)
+            lengths = np.linalg.norm((offsets - np.roll(offsets, -1, axis=0))[:, :, 0], axis=1)
             scalars = [frequencies[None], 1 / lengths, np.pi * frequencies * lengths]
-            tables.append(np.concatenate([*offsets[:2], drift, *scalars, factors]))
+            tables.append(np.concatenate([now, (later - now) / _VELOCITY_STEP, *scalars, factors]))
         self.table = to_blocks(np.array(tables))
 
-    def __call__(self, sources: Array) -> Array:
+    def __call__(self, sources: Array, lags: Array | None = None) -> Array:
         """What multiplies each harmonic, shape (sources, harmonics, channels, frequencies).
 
-        It holds distance, angles, and the delay of the merger's arrival after `time`.
+        It holds distance, angles, and the delay of the merger's arrival after `time`. `lags` [s]
+        has shape (sources, harmonics, frequencies), and is zero by default.
         """
+        shape = len(sources), len(self.table), LANES
+        lags = np.zeros(shape) if lags is None else np.ascontiguousarray(lags).reshape(shape)
         blocks = np.empty((len(sources), len(self.table), 6 * LANES))
-        _respond_all(np.ascontiguousarray(sources), self.origin, self.angular, self.table, blocks)
+        sources = np.ascontiguousarray(sources)
+        _respond_all(sources, lags, self.origin, self.angular, self.table, blocks)
         parts = blocks.reshape(len(sources), len(self.angular), -1, 3, 2, LANES)
         parts = np.ascontiguousarray(parts.transpose(0, 1, 3, 2, 5, 4))
         return parts.view(complex).reshape(len(sources), len(self.angular), 3, -1)
@@ -117,17 +125,24 @@ def unpack(c: Array) -> tuple:
 
 
 @inlined
-def project(c: tuple, table: Array, block: int, at: int) -> tuple[float, float, float]:
+def project(
+    c: tuple, table: Array, block: int, at: int, lag: float | None
+) -> tuple[float, float, float]:
     """A vector of the table, along k, u and v."""
     x, y, z = table[block, at], table[block, at + LANES], table[block, at + 2 * LANES]
+    if lag is not None:  # decided when compiling
+        speed = at + _VELOCITIES * LANES
+        x += lag * table[block, speed]
+        y += lag * table[block, speed + LANES]
+        z += lag * table[block, speed + 2 * LANES]
     return c[0] * x + c[1] * y + c[2] * z, c[3] * x + c[4] * y, c[5] * x + c[6] * y + c[7] * z
 
 
 @inlined
-def spacecraft(c: tuple, table: Array, block: int, lane: int) -> tuple:
+def spacecraft(c: tuple, table: Array, block: int, lane: int, lag: float | None) -> tuple:
     """Where the three are about the centre, along k, u and v."""
-    one = project(c, table, block, _FIRST * LANES + lane)
-    two = project(c, table, block, _SECOND * LANES + lane)
+    one = project(c, table, block, _FIRST * LANES + lane, lag)
+    two = project(c, table, block, _SECOND * LANES + lane, lag)
     return one, two, (-one[0] - two[0], -one[1] - two[1], -one[2] - two[2])
 
 
@@ -166,26 +181,27 @@ def _channel(table: Array, block: int, at: int, arms: tuple, wave: tuple) -> tup
 
 @inlined
 def respond(
-    c: tuple, table: Array, block: int, lane: int, amplitude: float, turns: float, out: Array
+    c: tuple, table: Array, block: int, lane: int, wave: tuple, lag: float | None, out: Array
 ) -> float:
     """Write A, E and T of a wave amplitude × exp(2πi turns) at one frequency into `out`.
 
-    Returns the phase in turns with the delay to the constellation added.
+    `wave` is (amplitude, turns). Returns the turns with the delay to the constellation added.
     """
-    one, two, three = spacecraft(c, table, block, lane)
+    amplitude, turns = wave
+    one, two, three = spacecraft(c, table, block, lane, lag)
     arms = (
         _arm(c, table, block, lane, 0, one, two),
         _arm(c, table, block, lane, 1, two, three),
         _arm(c, table, block, lane, 2, three, one),
     )
-    delay = c[8] + project(c, table, block, DRIFT_ROW * LANES + lane)[0]
+    delay = c[8] + project(c, table, block, DRIFT_ROW * LANES + lane, lag)[0]
     turns = turns - table[block, FREQUENCY_ROW * LANES + lane] * delay
     cos, sin = phasor(turns - nearest_whole(turns))
-    wave = amplitude * cos, amplitude * sin
+    phased = amplitude * cos, amplitude * sin
     at = _FACTORS * LANES + lane
-    a = _channel(table, block, at, arms, wave)
-    e = _channel(table, block, at + 12 * LANES, arms, wave)
-    t = _channel(table, block, at + 24 * LANES, arms, wave)
+    a = _channel(table, block, at, arms, phased)
+    e = _channel(table, block, at + 12 * LANES, arms, phased)
+    t = _channel(table, block, at + 24 * LANES, arms, phased)
     out[block, lane], out[block, LANES + lane] = a
     out[block, 2 * LANES + lane], out[block, 3 * LANES + lane] = e
     out[block, 4 * LANES + lane], out[block, 5 * LANES + lane] = t
@@ -193,7 +209,9 @@ def respond(
 
 
 @compiled
-def _respond_all(sources: Array, origin: Array, angular: Array, table: Array, out: Array) -> None:
+def _respond_all(
+    sources: Array, lags: Array, origin: Array, angular: Array, table: Array, out: Array
+) -> None:
     constants = np.empty(13)
     per_harmonic = len(table) // len(angular)
     for i in range(len(sources)):
@@ -204,4 +222,4 @@ def _respond_all(sources: Array, origin: Array, angular: Array, table: Array, ou
                 polarisation_constants(source, angular, block // per_harmonic, constants)
             values = unpack(constants)
             for lane in range(LANES):
-                respond(values, table, block, lane, 1.0, 0.0, channels)
+                respond(values, table, block, lane, (1.0, 0.0), lags[i, block, lane], channels)

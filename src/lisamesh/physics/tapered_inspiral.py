@@ -13,7 +13,7 @@ stable orbit, x = 1/6, or where ω stops rising. The taper lasts about a cycle, 
 phase approximation fails there, and the spectrum comes from a table of Fourier transforms.
 """
 
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -61,6 +61,7 @@ def _newtonian_amplitude(frequency: Array, eta: float) -> Array:
     return np.sqrt(5 * eta / 24) * np.pi ** (-2 / 3) * frequency ** (-7 / 6)
 
 
+@lru_cache(1)
 def _last_moment(eta: float) -> float:
     times = np.geomspace(4, 0.5, 20_000) * 5 / eta
     return float(times[np.argmax(np.minimum(orbital_frequency(times, eta), LAST_STABLE_ORBIT))])

@@ -43,6 +43,7 @@ class Waveform(Hashable, Protocol):
         """H [Mpc/Hz] of one source, shape (harmonics, frequencies)."""
 
 
+_NONE = np.empty(0)
 _QUADRUPOLE = Harmonic(2, (0.5, 0, 0.5, 0, 0), (0, 1, 0, 0, 0))
 
 
@@ -82,30 +83,30 @@ class MLDC2PN:
     has_spins = False
 
     @staticmethod
-    def _scales(intrinsic: Array) -> tuple[float, float, float]:
-        """The total mass [s], η, and the spectrum's own phase at the reference frequency."""
+    def _parts(intrinsic: Array, frequencies: Array = _NONE) -> tuple[float, float, float, Array]:
+        """The total mass [s], η, the law's phase at the reference frequency, and H."""
         mass_1, mass_2 = intrinsic[:2].tolist()
-        eta = mass_1 * mass_2 / (mass_1 + mass_2) ** 2
-        phase = tapered_inspiral.spectrum(np.array([tapered_inspiral.REFERENCE]), eta)[1][0]
-        return (mass_1 + mass_2) * SOLAR_MASS, eta, phase
+        mass, eta = (mass_1 + mass_2) * SOLAR_MASS, mass_1 * mass_2 / (mass_1 + mass_2) ** 2
+        scaled = np.concatenate([(tapered_inspiral.REFERENCE,), mass * frequencies])
+        amplitude, phase = tapered_inspiral.spectrum(scaled, eta)
+        strain = mass**2 / MEGAPARSEC * amplitude[1:] * np.exp(1j * (phase[1:] - phase[0]))
+        return mass, eta, phase[0], strain
 
     def reference_frequency(self, intrinsic: Array) -> float:
         return tapered_inspiral.REFERENCE / ((intrinsic[0] + intrinsic[1]) * SOLAR_MASS)
 
     def __call__(self, intrinsic: Array, frequencies: Array) -> Array:
-        mass, eta, zero = self._scales(intrinsic)
-        amplitude, phase = tapered_inspiral.spectrum(mass * frequencies, eta)
-        return (mass**2 / MEGAPARSEC * amplitude * np.exp(1j * (phase - zero)))[None]
+        return self._parts(intrinsic, frequencies)[3][None]
 
     def in_time(self, intrinsic: Array, time_left: Array) -> Array:
         """The complex strain at 1 Mpc whose real part has H for its Fourier transform."""
-        mass, eta, zero = self._scales(intrinsic)
+        mass, eta, zero, _ = self._parts(intrinsic)
         strain = tapered_inspiral.strain_in_time(time_left / mass, eta)
         return mass / MEGAPARSEC * np.exp(-1j * zero) * strain
 
     def from_key(self, key: Source) -> Source:
         """From a challenge's key, which has π - ι, -ψ, and the orbit's phase at t = 0."""
-        mass, eta, zero = self._scales(key.intrinsic)
+        mass, eta, zero, _ = self._parts(key.intrinsic)
         omega = tapered_inspiral.orbital_frequency(key.coalescence_time / mass, eta)
         phase = tapered_inspiral.orbital_phase(omega, eta) - key.phase - zero / 2
         return key._replace(iota=np.pi - key.iota, psi=-key.psi % np.pi, phase=phase % (2 * np.pi))
@@ -164,7 +165,11 @@ def chirps(waveform: Waveform, intrinsic: Array, frequencies: Array) -> Chirps:
     steps -= 0.6 * np.diff(leading_slope * grid)
     phase = np.angle(strain)
     phase[..., 1:] += 2 * np.pi * np.round((steps - np.diff(phase)) / (2 * np.pi)).cumsum(axis=-1)
-    at_anchor = np.take_along_axis(phase, np.searchsorted(grid, anchors), axis=-1)
+    above = np.searchsorted(grid, anchors)
+    pair = np.concatenate([above - 1, above], axis=-1)
+    gaps, slopes = anchors - grid[pair], np.take_along_axis(slope, pair, axis=-1)
+    at_anchor = np.take_along_axis(phase, pair, axis=-1) + gaps * slopes / 2
+    at_anchor = np.sum(at_anchor * np.abs(gaps[..., ::-1]), -1, keepdims=True) / np.diff(grid[pair])
     phase -= 2 * np.pi * np.round(at_anchor / (2 * np.pi))
 
     wanted = np.searchsorted(grid, frequencies)

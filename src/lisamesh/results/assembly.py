@@ -22,6 +22,7 @@ from .summary import sky_modes
 
 LOUDEST_RESIDUAL = 9.0  # SNR; noise alone leaves 5 to 7
 _VALIDATED_SNR = 18
+_SAMPLERS_DISAGREE = 0.02  # bit; as when a sky mode of weight 0.5 gets 0.66
 
 
 def _columns(fit: Source, orbit: EqualArmOrbit) -> dict[str, float]:
@@ -120,6 +121,11 @@ def with_posterior(
             "scatter ln L by {banded_scatter:.2f}. The default likelihood does not.".format(
                 **posterior.details
             )
+        )
+    if (divergence := posterior.details.get("sampler_divergence", 0)) > _SAMPLERS_DISAGREE:
+        warnings.append(
+            f"dynesty has not converged: a marginal differs from the default sampler's by "
+            f"{divergence:.2f} bit. Raise --samples, dynesty.live_points or dynesty.walks."
         )
     if snr < _VALIDATED_SNR:
         warnings.append(

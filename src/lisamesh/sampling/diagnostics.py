@@ -1,6 +1,7 @@
 """Convergence measures for many short, independent chains."""
 
 import numpy as np
+from scipy.spatial.distance import jensenshannon
 
 from ..arrays import Array
 
@@ -38,6 +39,13 @@ def drift(chains: Array) -> float:
     change = late - early
     errors = change.std(axis=0) / np.sqrt(len(change)) + 1e-300
     return float(np.max(np.abs(change.mean(axis=0)) / errors, initial=0))
+
+
+def jensen_shannon(values: Array, reference: Array, bins: int = 30) -> float:
+    """The divergence [bit] of two marginals, over bins that the reference fills equally."""
+    edges = np.quantile(reference, np.arange(1, bins) / bins)
+    one, two = (np.bincount(np.searchsorted(edges, v), minlength=bins) for v in (values, reference))
+    return float(jensenshannon(one, two, base=2) ** 2)
 
 
 def weight_efficiency(log_weights: Array) -> float:

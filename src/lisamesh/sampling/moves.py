@@ -8,7 +8,7 @@ import numpy as np
 from ..arrays import Array
 from .charts import FittedChart
 from .mixture import Mixture
-from .target import Density, Population
+from .target import Density, Population, Symmetric
 
 
 class Move(Protocol):
@@ -67,15 +67,19 @@ class Difference(_BlockMove):
 
 @dataclass
 class EigenJump:
-    """A Gaussian step along one of `axes`, or along all. Each row is one standard deviation."""
+    """A Gaussian step along one of `axes`, or along all. Each row is one standard deviation.
+
+    The axes are shared, shape (n, n), or each walker's own, shape (walkers, n, n).
+    """
 
     axes: Array
 
     def __call__(self, points: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-        count, size = len(points), len(self.axes)
+        count, size = points.shape
         one = 2.0 * np.eye(size)[rng.integers(size, size=count)]
         sizes = np.where(rng.random((count, 1)) < 0.5, one, 1 / np.sqrt(size))
-        return points + sizes * rng.standard_normal((count, size)) @ self.axes, np.zeros(count)
+        draws = sizes * rng.standard_normal((count, size))
+        return points + (draws[:, None] @ self.axes)[:, 0], np.zeros(count)
 
 
 @dataclass
@@ -92,7 +96,7 @@ class UniformJump:
 class Mirror:
     """A jump by one of the target's near symmetries."""
 
-    target: Density
+    target: Symmetric
 
     def __call__(self, points: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         return self.target.mirror(points, rng), np.zeros(len(points))

@@ -16,6 +16,11 @@ class Population(NamedTuple):
     def take(self, rows: Array | slice) -> "Population":
         return Population(*(part[rows] for part in self))
 
+    def bettered_by(self, other: "Population") -> "Population":
+        """For each walker, whichever has the higher likelihood."""
+        count, higher = len(self.points), other.log_likelihood > self.log_likelihood
+        return Population.join([self, other]).take(np.arange(count) + count * higher)
+
     @classmethod
     def join(cls, populations: Sequence["Population"]) -> "Population":
         return cls(*(np.concatenate(parts) for parts in zip(*populations, strict=True)))
@@ -42,11 +47,13 @@ class Density(Protocol):
     def evaluate(self, points: Array) -> Population:
         """Normalised log prior and log likelihood; -inf outside the support."""
 
+
+class Symmetric(Density, Protocol):
     def mirror(self, points: Array, rng: np.random.Generator) -> Array:
         """Random images under a volume-preserving group of near symmetries."""
 
 
-class Target(Density, Protocol):
+class Target(Symmetric, Protocol):
     # Every sweep moves each block of the first chart: the first by a random walk, to let it spread.
     charts: Sequence[Chart]
 

@@ -1,0 +1,1 @@
+"""The three-stage search as it was published, for bright inspirals that end in the data."""
