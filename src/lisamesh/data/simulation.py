@@ -73,14 +73,16 @@ def draw_noise(record: TdiRecord, rng: np.random.Generator) -> Array:
     return fft.irfft(np.pad(spectra, ((0, 0), (1, 0))), period)[:, : record.size]
 
 
-def _signal(record: TdiRecord, source: Source, waveform: Waveform) -> Array:
+def signal_in(record: TdiRecord, source: Source, waveform: Waveform) -> Array:
     """In the time domain for a waveform that is defined there, and otherwise our own template."""
     if not waveform.has_spins and (source.spin_1z or source.spin_2z):
         raise InputError(f"{waveform.name} has no spins. Leave them out, or use IMRPhenomD.")
     if not isinstance(waveform, MLDC2PN):
         return record.signal_of(source, waveform)
     times = record.start + record.step * np.arange(record.size)
-    return tdi_in_time(partial(waveform.in_time, source.intrinsic), source, record.detector, times)
+    return tdi_in_time(
+        partial(waveform.in_time, source.intrinsic, record.step), source, record.detector, times
+    )
 
 
 def simulate_record(settings: SimulationSettings) -> Simulation:
@@ -91,7 +93,7 @@ def simulate_record(settings: SimulationSettings) -> Simulation:
     sources = [typed_source(given, record) for given in settings.sources]
     for given, source in zip(settings.sources, sources, strict=True):
         _require_consistent(given, source, record)
-        signal += _signal(record, source, waveform_named(settings.waveform))
+        signal += signal_in(record, source, waveform_named(settings.waveform))
     if not settings.zero_noise:
         channels = signal + draw_noise(record, np.random.default_rng([settings.seed, 1]))
         record = replace(record, channels=channels)

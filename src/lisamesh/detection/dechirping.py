@@ -14,7 +14,7 @@ from .spectrogram import PEAK, THRESHOLD, vertex
 
 _PARTS = 32  # of a bin, each summed before the transform
 _OFFSETS = np.linspace(-1.5, 1.5, 13)  # from the chirp's frequency, in frequency bins
-_FEWEST_BINS, _ROUNDS = 5, 2
+_FEWEST_BINS, _FEWEST_CYCLES, _ROUNDS = 5, 2, 2
 _NEXT_ORDER = 10.0  # times v⁵, the law's relative error in frequency
 
 
@@ -29,7 +29,7 @@ def _peaks(record: TdiRecord, noise: NoiseEstimate, chirp: Chirp, span: Array) -
     turns = np.exp(-2j * np.pi * np.outer(np.arange(_PARTS) / _PARTS, _OFFSETS))
     first, peaks = 0, []
     while size := int((chirp.lisa_time - times[first]) / (2 * _PARTS * part.step)) * _PARTS:
-        if first + size > part.size:
+        if first + size > part.size or size * part.step * law[first] < _FEWEST_CYCLES:
             break
         piece = (series[:, first : first + size] * hann(size)).reshape(2, _PARTS, -1).sum(axis=2)
         middle, duration = times[first] + part.step * (size - 1) / 2, size * part.step

@@ -8,7 +8,8 @@ from .local_bank import local_peaks
 from .peaks import Landscape, Peak, distinct, search_box
 from .whitened import WhitenedData
 
-MINIMAL_MATCHES = (0.9, 0.97, 0.995)
+MINIMAL_MATCHES = (0.9, 0.97, 0.995, 0.999, 0.9999)
+_ALWAYS, _WORTH_A_GRID = 0.995, 10.0  # a finer grid needs this much mismatch × SNR² to gain
 # From near the pole, the two polarisations can make any pair of amplitudes in A and E.
 POLE = (0.0, 1.3)
 _RECENTRINGS = 3
@@ -48,7 +49,8 @@ def zoom(data: WhitenedData, starts: Array, lowest: float) -> list[Peak]:
     landscape = landscape_at(first.point)
     best = Peak(first.point, float(landscape.heights(first.point[None])[0]))
     for dimensions, match in enumerate(MINIMAL_MATCHES[1:], 3):
-        best = _best_on_grids(landscape, best, match, dimensions)
+        if match <= _ALWAYS or (1 - match) * best.snr**2 > _WORTH_A_GRID:
+            best = _best_on_grids(landscape, best, match, min(dimensions, 4))
     sky = Landscape(landscape.statistic, whole).best_skies(best.point, 1)[0]
     rivals = [peak for peak in rivals if peak.value > _KEPT * first.value - 8]
     best = Peak(sky, float(landscape.heights(sky[None])[0]))

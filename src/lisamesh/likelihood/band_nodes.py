@@ -17,7 +17,7 @@ from .bands import Bands
 
 _ROOM = 1.5  # times the guide's extent, at least
 _CANDIDATES = 4  # for each node
-_MOST_ROUNDS = 12
+_MOST_ROUNDS = 20
 
 
 def _box(centre: Array, guide: Array, half_width: float) -> Array:
@@ -48,12 +48,13 @@ def _inside_contour(
 ) -> Array:
     """Drawn from an ellipsoid that grows until it holds the contour, which holds the guide."""
     inside = guide[farthest_points(Region.around(guide, bounds, 1).whiten(guide), count // 4)]
-    limit = max(1 - match, _ROOM**2 * mismatches(bands, inside).max())
+    furthest = mismatches(bands, inside).max() + 1e-12
+    limit = max(1 - match, _ROOM**2 * furthest)
     for _ in range(_MOST_ROUNDS):
-        region = Region.around(inside, bounds, 1.4)
-        drawn = region.draw(count, rng)
-        drawn = drawn[mismatches(bands, drawn) < limit]
-        inside = np.vstack([inside, drawn])
+        region = Region.around(inside, bounds, max(np.sqrt(limit / furthest), 1.4))
+        errors = mismatches(bands, drawn := region.draw(count, rng))
+        inside = np.vstack([inside, drawn[errors < limit]])
+        furthest = errors[errors < limit].max(initial=furthest)
         if len(inside) > count and region.radius(inside).max() < 0.85:
             break
     return inside

@@ -42,6 +42,7 @@ class Region:
         ball = rng.normal(size=(count, len(self.centre)))
         ball *= rng.random((count, 1)) ** (1 / 3) / np.linalg.norm(ball, axis=1, keepdims=True)
         offsets = np.linalg.solve(self.whitening, ball.T).T
+        offsets[:, self.box[1] - self.box[0] < 1e-8] = 0  # a fixed variable must not stop a ray
         with np.errstate(divide="ignore", invalid="ignore"):
             room = np.where(offsets > 0, self.box[1] - self.centre, self.box[0] - self.centre)
             reach = np.fmin.reduce(np.abs(room / offsets), axis=1, initial=1.0)

@@ -67,12 +67,12 @@ def _last_moment(eta: float) -> float:
     return float(times[np.argmax(np.minimum(orbital_frequency(times, eta), LAST_STABLE_ORBIT))])
 
 
-def strain_in_time(time_left: Array, eta: float) -> Array:
-    """a(t)."""
+def strain_in_time(time_left: Array, eta: float, blur: float = 1e-9) -> Array:
+    """a(t), with its last step spread over `blur`."""
     last = _last_moment(eta)
     omega = orbital_frequency(np.maximum(time_left, last), eta)
     x = np.cbrt(omega) ** 2
-    size = 2 * eta * x * (1 - np.tanh(150 * (x - 1 / 7))) * (time_left >= last)
+    size = 2 * eta * x * (1 - np.tanh(150 * (x - 1 / 7))) * ndtr((time_left - last) / blur)
     return size * np.exp(2j * orbital_phase(omega, eta))
 
 
@@ -94,7 +94,6 @@ def _late(eta: float) -> CubicSpline:
     """The same by a Fourier transform, with the phase known only up to whole turns."""
     times = _last_moment(eta) + _STEP * np.arange(_SAMPLES)
     series = strain_in_time(times, eta) * ndtr(20 * (0.72 - times / times[-1]))
-    series[0] /= 2
     f = fft.fftfreq(_SAMPLES, _STEP)
     kept = (f > orbital_frequency(2.2 * _JOIN, eta) / np.pi) & (f < 0.08)
     f, spectrum = f[kept], fft.ifft(series, norm="forward")[kept] * _STEP / 2

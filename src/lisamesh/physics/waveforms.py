@@ -98,10 +98,13 @@ class MLDC2PN:
     def __call__(self, intrinsic: Array, frequencies: Array) -> Array:
         return self._parts(intrinsic, frequencies)[3][None]
 
-    def in_time(self, intrinsic: Array, time_left: Array) -> Array:
-        """The complex strain at 1 Mpc whose real part has H for its Fourier transform."""
+    def in_time(self, intrinsic: Array, step: float, time_left: Array) -> Array:
+        """The complex strain at 1 Mpc whose real part has H for its Fourier transform.
+
+        Its end is smoothed over a sampling `step` [s], or it would alias.
+        """
         mass, eta, zero, _ = self._parts(intrinsic)
-        strain = tapered_inspiral.strain_in_time(time_left / mass, eta)
+        strain = tapered_inspiral.strain_in_time(time_left / mass, eta, step / mass)
         return mass / MEGAPARSEC * np.exp(-1j * zero) * strain
 
     def from_key(self, key: Source) -> Source:
