@@ -52,11 +52,10 @@ def starting_point(given: Mapping[str, float], record: TdiRecord) -> Array:
 class Analysis:
     def __init__(self, record: TdiRecord, settings: Settings, progress: Progress) -> None:
         self.record, self.settings, self.progress = record, settings, progress
-        self.waveform = waveform_named(settings.waveform)
         self._priors = settings.priors
-        if not self.waveform.has_spins:
+        if settings.waveform and not waveform_named(settings.waveform).has_spins:
             if any(settings.priors.get(name, zero) != zero for name, zero in NO_SPINS.items()):
-                raise InputError(f"{self.waveform.name} has no spins. Remove their priors.")
+                raise InputError(f"{settings.waveform} has no spins. Remove their priors.")
             self._priors = settings.priors | NO_SPINS
         if not len(Coordinates(self.prior_about(record.end), record.detector.orbit, 0.0).free):
             raise InputError("Every parameter is fixed, so there is nothing to infer. Free one.")
@@ -73,14 +72,20 @@ class Analysis:
         search = kind(record, self.settings, self.progress)
         candidates = search.run() if points is None else search.start_from(points)
         candidates.sort(key=lambda candidate: candidate.fit.coalescence_time)
-        sources = [found_source(f"source_{n}", c, orbit) for n, c in enumerate(candidates, 1)]
+        family = search.residual.waveform.name
+        sources = [
+            found_source(f"source_{n}", c, family, orbit) for n, c in enumerate(candidates, 1)
+        ]
         tracks = track_entries(search.tracks, candidates, sources)
         weighting = search.residual.noise.weighting
         data = {
             **{"start": record.start, "duration": record.end - record.start, "step": record.step},
             **{name: getattr(weighting, name) for name in ("low", "high", "channels")},
-            **{name: asdict(getattr(weighting, name)) for name in ("noise", "detector")},
+            "noise": asdict(weighting.noise),
+            "detector": weighting.detector.describe(),
             "noise_origin": search.noise_origin,
+            "waveform": family,
+            "waveform_comparison": search.comparison,
             "lines": weighting.correction.lines.count,
             "assumptions": list(record.assumptions),
         }
@@ -139,13 +144,14 @@ class _Scene:
         self, analysis: Analysis, findings: Findings, checkpoint: Checkpoint | None
     ) -> None:
         self.analysis, self.findings, self.checkpoint = analysis, findings, checkpoint
+        self.waveform = waveform_named(findings.results.data["waveform"])
         self.fits = [Source.of(source.best_fit) for source in findings.results.sources]
 
     @cached_property
     def residual(self) -> Residual:
         record, settings = self.analysis.record, self.analysis.settings
         model = NoiseEstimate(model_weighting(record, settings))
-        residual = Residual(record, model, self.analysis.waveform)
+        residual = Residual(record, model, self.waveform)
         for number, fit in enumerate(self.fits):
             residual.subtract(number, fit)
         residual.noise = choose_noise(residual.record, settings, cleaned=True)[0]
@@ -155,7 +161,7 @@ class _Scene:
     def couplings(self) -> Array:
         record, values = self.analysis.record, np.zeros((len(self.fits),) * 2)
         model, span = (
-            SignalModel(self.analysis.waveform, record.detector),
+            SignalModel(self.waveform, record.detector),
             (record.start, record.end),
         )
         for (i, one), (j, two) in combinations(enumerate(self.fits), 2):
@@ -173,7 +179,7 @@ class _Scene:
         return Measurement(
             found,
             self.findings.peaks[number],
-            *stretch_of(data, weighting, analysis.waveform, fit),
+            *stretch_of(data, weighting, self.waveform, fit),
             np.array(self.fits)[couplings > _COUPLED],
             analysis.prior_about(fit.coalescence_time),
             analysis.settings,

@@ -12,6 +12,8 @@ from .data.noise_estimate import NoiseEstimate
 from .data.record import TdiRecord
 from .detection.candidates import landscape_about
 from .detection.chains import run_chains
+from .detection.families import harmonic_landscape, has_harmonics_to_fit, with_harmonics
+from .detection.matched_filter import LOUDEST_RESIDUAL
 from .detection.peaks import Landscape, Peak, distinct, search_box
 from .detection.whitened import WhitenedData
 from .errors import CheckError
@@ -20,10 +22,11 @@ from .inference.exploration import Progress
 from .inference.posterior import infer_posterior
 from .inference.priors import Prior
 from .likelihood.exact import ExactLikelihood
+from .likelihood.fstatistic import FStatistic
 from .physics.constants import SOLAR_MASS
 from .physics.parameters import Source
 from .physics.waveforms import waveform_named
-from .results.assembly import LOUDEST_RESIDUAL, with_posterior, without_posterior
+from .results.assembly import with_posterior, without_posterior
 from .results.records import SourceResult
 from .settings import Settings
 from .threads import exit_with_parent, managed_threads
@@ -58,7 +61,7 @@ class Measurement:
         if np.sum(np.abs(missing - time) < merging) > _HARMLESS_GAP:
             return without_posterior(found, _IN_A_GAP)
         waveform, rng = (
-            waveform_named(settings.waveform),
+            waveform_named(str(found.waveform)),
             np.random.default_rng([settings.seed, 2, self.number]),
         )
         exact = ExactLikelihood(self.stretch, self.weighting, waveform, fit, self.neighbours)
@@ -97,10 +100,16 @@ class Measurement:
         noise = NoiseEstimate(self.weighting)
         residual = replace(self.stretch, channels=self.stretch.channels - exact.template(fit))
         data = WhitenedData(residual, noise, exact.model.waveform)
-        landscape = landscape_about(data, fit, self.peaks[0], box)
+        landscape: Landscape = landscape_about(data, fit, best := self.peaks[0], box)
+        if len(best) > 7:
+            landscape = harmonic_landscape(exact.model, self.stretch.start, landscape, best)
         peaks = list(map(Peak, self.peaks, landscape.heights(self.peaks)))
-        if np.all((self.peaks[0] >= box[0]) & (self.peaks[0] <= box[1])):
+        if np.all((best[:7] >= box[0]) & (best[:7] <= box[1])):
             return landscape, distinct(peaks), peaks[0].value
         data = WhitenedData(self.stretch, noise, exact.model.waveform)
-        landscape, inside = run_chains(data, list(self.peaks[:3]), 0.0, box, rng)
+        landscape, inside = run_chains(data, list(self.peaks[:3, :7]), 0.0, box, rng)
+        if has_harmonics_to_fit(exact.model.waveform, landscape.statistic.spectrum):
+            spectrum = data.along_track(centre := inside[0].point, waveform=exact.model.waveform)
+            first = Landscape(FStatistic(data.model, spectrum, centre), box)
+            landscape, inside = with_harmonics(exact.model, self.stretch.start, first, inside)
         return landscape, distinct(inside), peaks[0].value

@@ -46,6 +46,7 @@ def _known_keys(table: Any, known: Any) -> Any:
 
 _ANY_CASE = BeforeValidator(_lower)
 _BY_COLUMN = BeforeValidator(lambda table: _known_keys(table, COLUMNS))
+_NameOrPath = Annotated[str | None, BeforeValidator(lambda p: str(p) if isinstance(p, Path) else p)]
 Number = Annotated[float, Field(strict=True)]
 Positive = Annotated[Number, Field(gt=0)]
 WaveformName = Annotated[str, AfterValidator(lambda name: waveform_named(name).name)]
@@ -127,9 +128,7 @@ class NoiseSettings(_Table):
     optical: Annotated[Number, Field(ge=1e-14, le=1e-8)] | None = None
     confusion: bool | None = None
     confusion_years: Annotated[Number, Field(ge=0.25, le=10)] | None = None
-    table: Annotated[
-        str | None, BeforeValidator(lambda p: str(p) if isinstance(p, Path) else p)
-    ] = None
+    table: _NameOrPath = None
     check: bool = True
 
     @property
@@ -148,6 +147,7 @@ class DetectorSettings(_Table):
     tdi_generation: Annotated[
         Literal[1, 2] | None, BeforeValidator(lambda g: 1 if g == 1.5 else g)
     ] = None
+    orbit: _NameOrPath = None
     arm_length: Annotated[Number, Field(ge=1e8, le=1e10)] | None = None
     initial_position: Number | None = None
     initial_rotation: Number | None = None
@@ -198,10 +198,12 @@ class Settings(_Table):
 
     seed: Annotated[int, Field(ge=0)] = 0
     samples: Annotated[int, Field(ge=1, le=1_000_000)] = 10_000
-    waveform: WaveformName = "IMRPhenomD"
+    waveform: WaveformName | None = None
     likelihood: Annotated[Literal[LIKELIHOODS], _ANY_CASE] = "meshfree"  # type: ignore[valid-type]
     sampler: Annotated[Literal["population", "dynesty"], _ANY_CASE] = "population"
-    channels: Annotated[Literal["AET", "AE"], BeforeValidator(lambda c: str(c).upper())] = "AET"
+    channels: Annotated[
+        Literal["AET", "AE"] | None, BeforeValidator(lambda c: c and str(c).upper())
+    ] = None
     band: BandSettings = BandSettings()
     noise: NoiseSettings = NoiseSettings()
     detector: DetectorSettings = DetectorSettings()

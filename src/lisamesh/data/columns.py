@@ -7,8 +7,9 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import InputError
-from ..physics.constants import HOUR
+from ..physics.constants import DAY, HOUR
 from ..physics.detector import XYZ_TO_AET, Detector
+from ..physics.orbits import TabulatedOrbit
 from ..settings import MOST_SAMPLES_IN_TIME
 from .record import TdiRecord
 
@@ -21,6 +22,18 @@ def require_size(rows: int, path: str | Path) -> None:
 def require_arms(detector: Detector, path: str | Path) -> None:
     if not 1e8 <= (length := detector.orbit.arm_length) <= 1e10:
         raise InputError(f"{path} has arms of {length:g} m. Set detector.arm_length.")
+
+
+def require_orbit_over(record: TdiRecord) -> TdiRecord:
+    orbit = record.detector.orbit
+    if isinstance(orbit, TabulatedOrbit):
+        first, last = orbit.times[[0, -1]]
+        if record.start < first or record.end > last + DAY:
+            raise InputError(
+                f"The orbits run from {first:.10g} to {last:.10g} s, and the data from "
+                f"{record.start:.10g} to {record.end:.10g} s. Give orbits on the data's clock."
+            )
+    return record
 
 
 def record_from_columns(table: Mapping[str, Array], path: str | Path) -> TdiRecord:

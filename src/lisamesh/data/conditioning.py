@@ -34,7 +34,10 @@ def model_weighting(record: TdiRecord, settings: Settings) -> Weighting:
             "more finely sampled data."
         )
     noise = configured_noise(record.noise, settings.noise)
-    return Weighting(noise, record.detector, low, high, settings.channels)
+    equal = record.detector.has_equal_arms
+    if settings.channels == "AET" and not equal:
+        raise InputError("With unequal arms T shares the noise of A and E. Set channels = 'AE'.")
+    return Weighting(noise, record.detector, low, high, settings.channels or "AET"[: 2 + equal])
 
 
 def choose_noise(record: TdiRecord, settings: Settings, cleaned: bool) -> tuple[NoiseEstimate, str]:

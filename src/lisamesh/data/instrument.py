@@ -1,16 +1,25 @@
 """Apply the user's settings to what a file says about the instrument."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 
+from ..errors import InputError
 from ..physics.detector import Detector
 from ..physics.noise import NOISE_MODELS, Noise
+from ..physics.orbits import ORBITS
 from ..settings import DetectorSettings, NoiseSettings
+from .orbit_file import read_orbits
 
 
 def configured_detector(detector: Detector, settings: DetectorSettings) -> Detector:
     changes = settings.model_dump(exclude_none=True)
     generation = changes.pop("tdi_generation", detector.tdi_generation)
-    return Detector(replace(detector.orbit, **changes), generation)
+    name, orbit = changes.pop("orbit", None), detector.orbit
+    if name is None or name.lower() in ORBITS:
+        kind = ORBITS[name.lower()] if name else type(orbit)
+        return Detector(kind(**asdict(orbit) | changes), generation)
+    if changes:
+        raise InputError(f"An orbit file sets detector.{min(changes)} itself. Remove one of them.")
+    return Detector(read_orbits(name), generation)
 
 
 def configured_noise(noise: Noise, settings: NoiseSettings) -> Noise:

@@ -14,7 +14,7 @@ from ..files import staging
 from ..physics.detector import XYZ_TO_AET, Detector
 from ..physics.frames import direction
 from ..physics.noise import NOISE_MODELS, Noise
-from ..physics.orbits import EqualArmOrbit
+from ..physics.orbits import ORBITS, EqualArmOrbit
 from ..physics.parameters import Source
 from ..settings import DetectorSettings
 from .columns import record_from_columns, require_arms, require_size
@@ -58,7 +58,10 @@ def read_sangria(path: str | Path, detector: DetectorSettings | None = None) -> 
     if not config:
         record = replace(record, pass_band=_SANGRIA_PASS_BAND)
     phases = {"initial_position", "initial_rotation"}
-    if not phases <= {*config, *settings.model_dump(exclude_none=True)}:
+    if record.detector.orbit.name in ORBITS and not phases <= {
+        *config,
+        *settings.model_dump(exclude_none=True),
+    }:
         assumption = "The file does not give its orbits in full, so Sangria's were assumed."
         record = replace(record, assumptions=(assumption,))
     return record if generation else _with_measured_generation(record, path)
@@ -97,11 +100,11 @@ def _read_table(file: h5py.File, path: str | Path) -> dict[str, Array]:
 def _detector(
     config: dict[str, Any], settings: DetectorSettings, generation: int, path: str | Path
 ) -> Detector:
-    orbit_type = str(config.get("orbit_type", "equal_armlength"))
-    if orbit_type.lower() != "equal_armlength":
+    name = str(config.get("orbit_type", EqualArmOrbit.name)).lower()
+    if name not in ORBITS and not settings.orbit:
         raise InputError(
-            f"{path} has {orbit_type} orbits, and only equal arms are modelled, so its posteriors "
-            "would be wrong. Use data with orbit_type equal_armlength."
+            f"{path} has {name} orbits, which it does not describe. Set detector.orbit to the "
+            "path of their lisaorbits file."
         )
     if generation not in (1, 2):
         raise InputError(f"{path} has TDI generation {generation}. Set detector.tdi_generation.")
@@ -111,7 +114,8 @@ def _detector(
         "initial_rotation": config.get("initial_rotation"),
     }
     given = {key: float(value) for key, value in stated.items() if value is not None}
-    detector = configured_detector(Detector(EqualArmOrbit(**given), generation), settings)
+    orbit = ORBITS.get(name, EqualArmOrbit)(**given)
+    detector = configured_detector(Detector(orbit, generation), settings)
     require_arms(detector, path)
     return detector
 
@@ -140,7 +144,7 @@ def write_sangria(path: Path, record: TdiRecord, signal: Array, sources: Sequenc
         "dt_tdi": record.step,
         "t_min": record.start,
         "t_max": record.end,
-        "orbit_type": "equal_armlength",
+        "orbit_type": orbit.name,
         "nominal_arm_length": orbit.arm_length,
         "initial_position": orbit.initial_position,
         "initial_rotation": orbit.initial_rotation,

@@ -19,6 +19,7 @@ from ..physics.signal import LATEST_MERGER
 from ..physics.time_domain import tdi_in_time
 from ..physics.waveforms import MLDC2PN, Waveform, waveform_named
 from ..settings import SimulationSettings
+from .columns import require_orbit_over
 from .instrument import configured_detector, configured_noise
 from .record import TdiRecord
 
@@ -77,7 +78,7 @@ def signal_in(record: TdiRecord, source: Source, waveform: Waveform) -> Array:
     """In the time domain for a waveform that is defined there, and otherwise our own template."""
     if not waveform.has_spins and (source.spin_1z or source.spin_2z):
         raise InputError(f"{waveform.name} has no spins. Leave them out, or use IMRPhenomD.")
-    if not isinstance(waveform, MLDC2PN):
+    if not (isinstance(waveform, MLDC2PN) and record.detector.has_equal_arms):
         return record.signal_of(source, waveform)
     times = record.start + record.step * np.arange(record.size)
     return tdi_in_time(
@@ -89,7 +90,7 @@ def simulate_record(settings: SimulationSettings) -> Simulation:
     signal = np.zeros((3, round(settings.duration / settings.step)))
     detector = configured_detector(Detector(), settings.detector)
     noise = configured_noise(Noise(), settings.noise)
-    record = TdiRecord(signal, settings.start, settings.step, detector, noise)
+    record = require_orbit_over(TdiRecord(signal, settings.start, settings.step, detector, noise))
     sources = [typed_source(given, record) for given in settings.sources]
     for given, source in zip(settings.sources, sources, strict=True):
         _require_consistent(given, source, record)

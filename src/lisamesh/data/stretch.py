@@ -9,7 +9,7 @@ from ..arrays import Array
 from ..physics.constants import SOLAR_MASS
 from ..physics.parameters import Source, chirp_mass
 from ..physics.signal import last_frequency_seen, ringdown_time
-from ..physics.waveforms import Waveform, time_to_merger
+from ..physics.waveforms import Waveform, fastest, time_to_merger
 from .covariance import Weighting
 from .record import TdiRecord
 
@@ -27,9 +27,11 @@ def decimated(record: TdiRecord, factor: int) -> TdiRecord:
     return replace(record, channels=channels, start=start, step=step, pass_band=0.4 / step)
 
 
-def time_in_band(intrinsic: Array, weighting: Weighting) -> float:
+def time_in_band(intrinsic: Array, weighting: Weighting, waveform: Waveform) -> float:
     """Seconds before its merger from which a source has any weight."""
-    return float(time_to_merger(0.75 * weighting.low, chirp_mass(*intrinsic[:2])))
+    return float(
+        time_to_merger(0.75 * weighting.low / fastest(waveform), chirp_mass(*intrinsic[:2]))
+    )
 
 
 def stretch_of(
@@ -40,14 +42,14 @@ def stretch_of(
         weighting.filter_length(record.step) * record.step,
         ringdown_time(source.intrinsic),
     )
-    in_band = time_in_band(source.intrinsic, weighting)
+    in_band = time_in_band(source.intrinsic, weighting, waveform)
     time = np.clip(source.coalescence_time, record.start, record.end)
     stretch = record.between(time - in_band - settling, time + ringdown + settling)
 
     last = waveform.last_frequency / ((source.mass_1 + source.mass_2) * SOLAR_MASS)
     late = source.coalescence_time - record.end
     centre, width = last_frequency_seen(late, chirp_mass(source.mass_1, source.mass_2))
-    high = max(min(last, centre + 5 * width), 10 * weighting.low)
+    high = max(min(last, fastest(waveform) * (centre + 5 * width)), 10 * weighting.low)
     # Decimation widens gaps and trims ends, which is harmless only far from the merger.
     if late > 0:
         high = max(high, 0.4 * _STEPS_TO_A_LATE_MERGER / late)

@@ -7,9 +7,12 @@ import numpy as np
 
 from ..arrays import Array
 from ..likelihood.fstatistic import FStatistic
+from ..likelihood.harmonics import full_point_of
 from ..physics.frames import SKY_MODES, Orientation, sky_mode_index
 from ..physics.parameters import Source, from_smooth
+from ..physics.waveforms import Waveform
 from .chains import look_further, run_chains
+from .families import harmonic_landscape, has_harmonics_to_fit, with_harmonics
 from .peaks import Landscape, Peak, distinct, search_box
 from .significance import CONSISTENCY_BANDS
 from .whitened import WhitenedData
@@ -21,7 +24,7 @@ _FURTHER_LOOKS = 2  # for a fit that leaves too much; a waveform that is wrong a
 @dataclass(eq=False)
 class Candidate:
     fit: Source
-    peaks: Array  # of the F-statistic, best first, shape (n, 7)
+    peaks: Array  # best first: of the F-statistic, or with all 11 coordinates
     snr: float
     chi_squared: float
     is_cut: bool  # by an end of the data or a gap, near its merger
@@ -98,35 +101,51 @@ def _sky_mode_deficits(peaks: list[Peak]) -> list[float | None]:
     ]
 
 
-def landscape_about(residual: WhitenedData, fit: Source, peak: Array, box: Array) -> Landscape:
-    """From data out of which the fit at this peak has been taken."""
-    spectrum = residual.along_track(peak)
-    signal = residual.model.spectrum(fit, spectrum.frequencies, spectrum.time)
-    return Landscape(FStatistic(residual.model, spectrum.with_signal(signal), peak), box)
+def landscape_about(
+    residual: WhitenedData, fit: Source, peak: Array, box: Array, waveform: Waveform | None = None
+) -> Landscape[FStatistic]:
+    """Of (2,2), from data out of which the fit at this peak has been taken.
+
+    Its spectrum holds the harmonics of `waveform`, or else of the data's own.
+    """
+    spectrum = residual.along_track(peak, waveform=waveform or residual.full_model.waveform)
+    signal = residual.full_model.spectrum(fit, spectrum.frequencies, spectrum.time)
+    return Landscape(FStatistic(residual.model, spectrum.with_signal(signal), peak[:7]), box)
 
 
 def refit(residual: WhitenedData, candidate: Candidate, enough: float) -> float:
     """Climb the peaks again, and return the gain in ln L. Under `enough`, the old fit stays."""
-    box = search_box(residual.model.waveform)
+    box, model = search_box(residual.model.waveform), residual.full_model
     landscape = landscape_about(residual, candidate.fit, candidate.peaks[0], box)
-    peaks = [landscape.climb(candidate.peaks[0], enough / 10)]
-    peaks += [landscape.climb(point, rival=peaks[0].value) for point in candidate.peaks[1:]]
+    spectrum, starts = landscape.statistic.spectrum, candidate.peaks[:, :7]
+    peaks = [landscape.climb(starts[0], enough / 10)]
+    peaks += [landscape.climb(point, rival=peaks[0].value) for point in starts[1:]]
     # The first fit of a chirp that is cut had only an approximate statistic.
-    rough = landscape.statistic.spectrum.cut and not candidate.further_looks
-    misfit = landscape.statistic.excess(distinct(peaks)[0].point) > 0
+    rough = spectrum.cut and not candidate.further_looks
+    harmonics = has_harmonics_to_fit(model.waveform, spectrum)
+    misfit = not harmonics and landscape.statistic.excess(distinct(peaks)[0].point) > 0
     if rough or (misfit and candidate.further_looks < _FURTHER_LOOKS):
         candidate.further_looks += 1
-        landscape, peaks = look_further(landscape, candidate.peaks[0])
+        landscape, peaks = look_further(landscape, starts[0])
+    best: tuple[Landscape, list[Peak]] = landscape, peaks
+    if harmonics:
+        old, start = full_point_of(candidate.fit, model.detector.orbit), residual.limits[0]
+        if first_time := candidate.peaks.shape[1] == 7:
+            best = with_harmonics(model, start, landscape, distinct(peaks))
+        else:
+            full = harmonic_landscape(model, start, landscape, old)
+            best = full, [full.climb(point) for point in candidate.peaks]
     fit, points, candidate.snr, candidate.chi_squared, candidate.is_cut = summary(
-        landscape, distinct(peaks)
+        best[0], distinct(best[1])
     )
-    spectrum = landscape.statistic.spectrum
-    before, after = (
-        spectrum.log_likelihood(
-            residual.model.spectrum(source, spectrum.frequencies, spectrum.time)
+    if harmonics:
+        gain = max(candidate.snr**2 / 2 - best[0].heights(old[None])[0], enough * first_time)
+    else:
+        before, after = (
+            spectrum.log_likelihood(model.spectrum(source, spectrum.frequencies, spectrum.time))
+            for source in (candidate.fit, fit)
         )
-        for source in (candidate.fit, fit)
-    )
-    if after - before >= enough:
+        gain = after - before
+    if gain >= enough:
         candidate.fit, candidate.peaks = fit, points
-    return after - before
+    return gain

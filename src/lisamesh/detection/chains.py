@@ -156,3 +156,12 @@ def look_further(landscape: Landscape, point: Array) -> tuple[Landscape, list[Pe
     ]
     ends += [peak.point for peak in skies[:_CLIMBED]]
     return climb.over_the_sky(spectrum, climb(spectrum, [point, *ends]))
+
+
+def climb_again(
+    model: SignalModel, box: Array, spectrum: Spectrum, points: list[Array]
+) -> tuple[Landscape, list[Peak]]:
+    """From the peaks of a slightly different waveform."""
+    climb = _Climber(model, box)
+    best = climb(spectrum, points)[0]
+    return look_further(climb.landscape(spectrum, best), best)

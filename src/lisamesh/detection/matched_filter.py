@@ -27,6 +27,7 @@ from .whitened import WhitenedData
 TRIGGER = np.dtype([("point", float, 5), ("seen", float), ("snr", float), ("group", int)])
 LEVELS = (22.0, 30.0)  # of SNR², at which the background is counted
 LOUDEST_NOISE = 7.0  # SNR; a piece with more is left out of the background
+LOUDEST_RESIDUAL = 9.0  # SNR that a right fit leaves at most; noise alone leaves 5 to 7
 _LEAST_TRIGGER = 5.0
 _PIECE = 2 * HOUR
 _LONGEST_SPAN = 100 * DAY  # at once, so that time and memory grow only with the length

@@ -14,11 +14,11 @@ from ..errors import InputError
 from ..physics.constants import DAY, HOUR
 from ..physics.parameters import from_smooth
 from ..physics.signal import ringdown_time
-from ..physics.waveforms import waveform_named
+from ..physics.waveforms import dominant, waveform_named
 from ..settings import Settings
 from .bank import Group, place_templates
 from .candidates import Candidate
-from .matched_filter import LOUDEST_NOISE, MatchedFilter
+from .matched_filter import LOUDEST_NOISE, LOUDEST_RESIDUAL, MatchedFilter
 from .residual import Residual
 from .sifting import INCONSISTENT, TOO_FAINT, Sifter
 from .significance import Background, is_consistent
@@ -26,6 +26,7 @@ from .tracks import Track, find_tracks
 
 _LOUD = 20.0  # SNR from which a merger is taken out before the noise is measured
 _CHEAP = 1.5e5  # chirp mass; heavier templates are few
+_FIRST_FAMILY, _OTHER_FAMILIES = "IMRPhenomD", ("IMRPhenomXAS", "IMRPhenomXHM")
 _NOISE_ROUNDS = 4
 _NEAR_MISS_RATE = 1.0  # in a year
 
@@ -39,12 +40,13 @@ class Search:
         if not np.nan_to_num(record.channels[:2]).any():
             raise InputError("The data hold nothing but zeros or NaN. Check the file.")
         self.settings, self.progress = settings, progress
-        self.waveform = waveform_named(settings.waveform)
+        self.waveform = waveform_named(settings.waveform or _FIRST_FAMILY)
         noise, self.noise_origin = choose_noise(record, settings, cleaned=False)
         self.residual = Residual(record, noise, self.waveform)
         self.rng = np.random.default_rng([settings.seed, 3])
         self.tracks: list[Track] = []
         self.near_misses: list[Candidate] = []
+        self.comparison: dict[str, float] = {}  # each family's gain in ln L
 
     def find_tracks(self) -> list[Track]:
         self.progress("Finding tracks", 0.0)
@@ -54,7 +56,7 @@ class Search:
         weighting = self.residual.noise.weighting
         if self.noise_origin == "measured":  # the first measurement holds lines that will go
             weighting = replace(weighting, correction=NO_CORRECTION)
-        return place_templates(self.waveform, weighting, masses, latest)
+        return place_templates(dominant(self.waveform), weighting, masses, latest)
 
     @cached_property
     def bank(self) -> tuple[Group, ...]:
@@ -79,6 +81,15 @@ class Search:
             sources = [source for source in sifter.refit(sources) if source.is_cut]
             if not sources:
                 return
+
+    def _choose_family(self, sifter: Sifter) -> None:
+        """Unless one was named, others are tried if a fit leaves a signal behind."""
+        levels = np.full(len(sifter.filter.bank), LOUDEST_NOISE)
+        left = (sifter.left_by(source, levels)["snr"].max(initial=0) for source in sifter.sources)
+        if not self.settings.waveform and any(snr > LOUDEST_RESIDUAL for snr in left):
+            self.progress("Comparing waveforms", 0.0)
+            self.comparison = sifter.change_family(list(map(waveform_named, _OTHER_FAMILIES)))
+            self._settle(sifter, sifter.sources)
 
     def _take_loud(self, sifter: Sifter) -> None:
         """With the heavy templates, and those that the tracks point to."""
@@ -108,6 +119,7 @@ class Search:
         record, wanted = self.residual.record, self.settings.search.false_alarm_rate
         self._take_loud(sifter)
         self._settle(sifter, loud := list(sifter.sources))
+        self._choose_family(sifter)
 
         self.progress("Filtering the whole bank", 0.0)
         counts = sifter.scan(range(len(self.bank)), record.start, record.end).counts
@@ -163,6 +175,7 @@ class Search:
         self._settle(sifter, sifter.sources)
         for source in sifter.sources:
             scan_about(source.peaks[0])
+        self._choose_family(sifter)
         return self._finished(sifter)
 
     def _finished(self, sifter: Sifter) -> list[Candidate]:

@@ -1,19 +1,19 @@
 """The F-statistic as a landscape: its local shape, and the peaks that can be climbed in it."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from ..arrays import Array
-from ..likelihood.fstatistic import FStatistic
+from ..likelihood.fstatistic import BinnedStatistic
 from ..physics.frames import SKY_MODES, Orientation, direction, sky_mode_image
 from ..physics.parameters import Source
 from ..physics.waveforms import Waveform
 from .least_squares import bends, jacobian, minimise
 
-_STEPS = np.array([1e-7, 1e-5, 1e-5, 1e-5, 1e-3, 1e-5, 1e-5])
-_SCALES = np.array([1.0, 1.0, 1.0, 1.0, 3e5, 1.0, 1.0])
+_STEPS = np.array([1e-7, 1e-5, 1e-5, 1e-5, 1e-3, *[1e-5] * 6])
+_SCALES = np.array([1.0, 1.0, 1.0, 1.0, 3e5, *[1.0] * 6])
 _SKY_POINTS, _SKY_STARTS = 600, 8
 _WITHIN_REACH = 60.0  # of the best F; lower peaks cannot matter, even when tempered
 
@@ -23,6 +23,12 @@ def search_box(waveform: Waveform) -> Array:
     spin = 0.99 * waveform.has_spins
     masses = np.log([[1e3, 0.02], [5e8, 1.0]])
     return np.hstack([masses, np.outer([-1, 1], [spin, spin, np.inf, np.inf, np.inf])])
+
+
+def full_box(box: Array) -> Array:
+    """The same for a point of `HarmonicStatistic`."""
+    amplitudes = [[0, 0, -np.inf, -np.inf], [np.pi, np.log(1e12), np.inf, np.inf]]
+    return np.hstack([box[:, :7], amplitudes])
 
 
 class Peak(NamedTuple):
@@ -46,7 +52,8 @@ def distinct(peaks: list[Peak], depth: float = _WITHIN_REACH) -> list[Peak]:
         repeated = any(
             np.abs(point[1:4] - other[1:4]).max() < 0.05
             and abs(point[0] - other[0]) < 0.02
-            and direction(*point[5:]) @ direction(*other[5:]) > 0.998
+            and direction(*point[5:7]) @ direction(*other[5:7]) > 0.998
+            and np.all(np.cos(point[10:] - other[10:]) > 0.9)
             for other, _ in kept
         )
         if not kept or (not repeated and value > kept[0].value - depth):
@@ -54,10 +61,21 @@ def distinct(peaks: list[Peak], depth: float = _WITHIN_REACH) -> list[Peak]:
     return kept
 
 
+_Statistic = TypeVar("_Statistic", bound=BinnedStatistic)
+
+
 @dataclass(frozen=True)
-class Landscape:
-    statistic: FStatistic
+class Landscape(Generic[_Statistic]):
+    statistic: _Statistic
     box: Array
+
+    @property
+    def _steps(self) -> Array:
+        return _STEPS[: self.box.shape[1]]
+
+    @property
+    def _scales(self) -> Array:
+        return _SCALES[: self.box.shape[1]]
 
     def heights(self, points: Array) -> Array:
         return self.statistic.value(self.statistic.residuals(points))
@@ -66,10 +84,10 @@ class Landscape:
         return Source(*self.statistic.sources(point[None])[0].tolist())
 
     def _slopes(self, point: Array) -> Array:
-        return jacobian(self.statistic.residuals, point, _STEPS, self.box)
+        return jacobian(self.statistic.residuals, point, self._steps, self.box)
 
     def _eigen(self, slopes: Array, temperature: float) -> tuple[Array, Array]:
-        widths = np.minimum(self.box[1] - self.box[0], _SCALES) / 3
+        widths = np.minimum(self.box[1] - self.box[0], self._scales) / 3
         scaled = slopes * widths[:, None]
         vectors, roots, _ = np.linalg.svd(scaled, full_matrices=False)
         values = roots**2 / temperature + 1
@@ -96,7 +114,7 @@ class Landscape:
         statistic = self.statistic
         to_beat = 2 * (float(statistic.value(np.zeros(1))) - rival + reach(rival))
         point, left = minimise(
-            statistic.residuals, start, _STEPS, _SCALES, self.box, enough, to_beat
+            statistic.residuals, start, self._steps, self._scales, self.box, enough, to_beat
         )
         return Peak(point, float(statistic.value(left)))
 
@@ -116,7 +134,17 @@ class Landscape:
                 [self.statistic.residuals(points), stiffness * (points[:, pulled] - goal)]
             )
 
-        return minimise(residuals, peak, _STEPS, _SCALES, self.box, enough=1.0)[0]
+        return minimise(residuals, peak, self._steps, self._scales, self.box, enough=1.0)[0]
+
+    def refitted_heights(self, points: Array, centre: Array | None = None) -> Array:
+        """With masses, spins and time refitted linearly, by their slopes at `centre`."""
+        residuals = self.statistic.residuals(points)
+        if centre is None:
+            centre = points[np.argmax(self.statistic.value(residuals))]
+        slopes = (self._slopes(centre) * self._scales[:, None])[:5]
+        pulls = residuals @ slopes.T
+        gains = np.sum(pulls * np.linalg.solve(slopes @ slopes.T + 100 * np.eye(5), pulls.T).T, 1)
+        return self.statistic.value(residuals) + gains / 2
 
     def best_skies(self, point: Array, count: int) -> list[Array]:
         """The point at places far apart on a sky grid, ranked with the rest refitted linearly."""
@@ -124,11 +152,7 @@ class Landscape:
         grid = np.tile(point, (_SKY_POINTS, 1))
         grid[:, 5] = index * np.pi * (3 - np.sqrt(5)) % (2 * np.pi)
         grid[:, 6] = np.arcsin(2 * index / _SKY_POINTS - 1)
-        slopes = (self._slopes(point) * _SCALES[:, None])[:5]
-        residuals = self.statistic.residuals(grid)
-        pulls = residuals @ slopes.T
-        gains = np.sum(pulls * np.linalg.solve(slopes @ slopes.T + 100 * np.eye(5), pulls.T).T, 1)
-        values, towards = self.statistic.value(residuals) + gains / 2, direction(*grid.T[5:])
+        values, towards = self.refitted_heights(grid, point), direction(*grid.T[5:])
         places = []
         for _ in range(count):
             places.append(best := np.argmax(values))

@@ -29,7 +29,7 @@ class Residual:
         if key in self._signals:
             self.restore(key)
         record, time = self.record, source.coalescence_time
-        in_band = time_in_band(source.intrinsic, self.noise.weighting)
+        in_band = time_in_band(source.intrinsic, self.noise.weighting, self.waveform)
         in_band = max(in_band, ringdown_time(source.intrinsic))
         rising = min(time, record.end) - (1 + _FADE) * in_band
         part = record.between(rising, time + ringdown_time(source.intrinsic))
@@ -73,9 +73,11 @@ class Residual:
             last = self._last = start, end, WhitenedData(part, noise, self.waveform, limits)
         return last[2]
 
-    def whitened_along(self, point: Array, first_fit: bool = False) -> WhitenedData:
+    def whitened_along(
+        self, point: Array, first_fit: bool = False, waveform: Waveform | None = None
+    ) -> WhitenedData:
         """The same, over all of a source like the one at this point of the F-statistic."""
         intrinsic, time = from_smooth(point[:4]), min(point[4], self.record.end)
-        in_band = time_in_band(intrinsic, self.noise.weighting)
+        in_band = time_in_band(intrinsic, self.noise.weighting, waveform or self.waveform)
         capped = first_fit and point[4] > self.record.end
         return self.whitened(time - 1.3 * in_band, time + 2 * ringdown_time(intrinsic), capped)

@@ -12,7 +12,7 @@ from ..likelihood.spectrum import Cut, Spectrum
 from ..physics.constants import HOUR, SOLAR_MASS
 from ..physics.parameters import from_smooth
 from ..physics.signal import SignalModel, last_frequency_seen
-from ..physics.waveforms import Waveform, frequency_at, time_to_merger
+from ..physics.waveforms import Waveform, dominant, fastest, frequency_at, time_to_merger
 
 _HALVINGS = 6  # of the sample rate, for templates that need only low frequencies
 _UNSETTLED = 0.03  # weight before the start and in gaps, where the whitened data are not quite zero
@@ -41,7 +41,8 @@ class WhitenedData:
         self.noise, self.weighting = noise, noise.weighting
         self.start, self.step = record.start, record.step
         self.limits = limits or (record.start, record.end)
-        self.model = SignalModel(waveform, record.detector)
+        self.full_model = SignalModel(waveform, record.detector)
+        self.model = SignalModel(dominant(waveform), record.detector)
         operator = InverseCovariance(
             self.weighting, record.step, record.size, record.missing, np.float32
         )
@@ -75,17 +76,23 @@ class WhitenedData:
         spacing = 1 / (size * step)
         return fft.rfft(series) * np.float32(2 * spacing), self.start + first * step, spacing
 
-    def along_track(self, point: Array, lowest: float = 0.0) -> Spectrum:
-        """Each band from a segment just long enough to hold it, so that the bins are few."""
+    def along_track(
+        self, point: Array, lowest: float = 0.0, waveform: Waveform | None = None
+    ) -> Spectrum:
+        """Each band from a segment just long enough to hold it, so that the bins are few.
+
+        The segments hold the (2,2) harmonic, or for a merger in the data all those of `waveform`.
+        """
         chirp, time = np.exp(point[0]), float(point[4])
         mass = from_smooth(point[:4])[:2].sum() * SOLAR_MASS
         weighting, (first_time, last_time) = self.weighting, self.limits
         late = time - last_time
+        waveform = waveform if waveform and late < 0 else self.model.waveform
         longest = max(1.3 * (time - first_time), 4000 * mass, 4 * HOUR)
         duration = max(4000 * mass, 4 * HOUR, min(10 * late, longest))
         # Frequencies that arrived before the data began would pull the fit.
         since = max(0.8 * (min(time, last_time) - first_time), 100 * mass) + max(late, 0)
-        top = min(self.model.waveform.last_frequency / mass, weighting.high)
+        top = min(waveform.last_frequency / mass, weighting.high)
         centre, width = last_frequency_seen(late, chirp)
         top = max(min(top, centre + 3 * width), weighting.low)
         lowest = max(lowest, 0.7 * weighting.low, frequency_at(since, chirp))
@@ -93,7 +100,7 @@ class WhitenedData:
         lowest = max(lowest, 0.6 * weighting.low)  # further down, leakage would swamp the weights
         bands, cut = [], None
         while top > lowest:
-            bottom = max(frequency_at(0.4 * duration, chirp), lowest)
+            bottom = max(fastest(waveform) * frequency_at(0.4 * duration, chirp), lowest)
             if duration >= longest:
                 bottom = lowest
                 duration = max(longest, 1.2 * time_to_merger(lowest, chirp) * (late > 0))

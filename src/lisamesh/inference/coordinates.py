@@ -11,7 +11,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..physics.frames import BARYCENTRIC_ANGLES, LISA_ANGLES, all_columns, source_from_columns
-from ..physics.orbits import EqualArmOrbit
+from ..physics.orbits import Orbit
 from ..physics.parameters import Source, chirp_mass, primary_mass
 from .priors import Prior
 
@@ -28,7 +28,7 @@ _MAPS: dict[int, tuple[np.ufunc, np.ufunc]] = {
 
 
 class Coordinates:
-    def __init__(self, prior: Prior, orbit: EqualArmOrbit, epoch: float) -> None:
+    def __init__(self, prior: Prior, orbit: Orbit, epoch: float) -> None:
         """Times are counted from `epoch`, so that their small spread survives sums of squares."""
         self.prior, self.orbit, self._epoch = prior, orbit, epoch
         parts = prior.parts

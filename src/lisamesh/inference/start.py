@@ -5,7 +5,7 @@ import numpy as np
 from ..arrays import Array
 from ..detection.peaks import Landscape, Peak
 from ..errors import InputError
-from ..likelihood.fstatistic import point_of
+from ..likelihood.fstatistic import FStatistic, point_of
 from ..physics.parameters import Source
 from ..sampling.diagnostics import resample
 from .coordinates import Coordinates
@@ -35,9 +35,9 @@ def starting_points(
     heights = landscape.heights(anchors)
     drops = beta * (heights.max() - heights)
     which = resample(-np.where(drops < _DEPTH, np.minimum(drops, 1.5), np.inf), _SEEDS, rng)
-    offsets = np.empty((_SEEDS, 7))
+    offsets = np.empty((_SEEDS, tops.shape[1]))
     for index in np.unique(which):
-        draws = rng.standard_normal((np.sum(which == index), 7))
+        draws = rng.standard_normal((np.sum(which == index), tops.shape[1]))
         offsets[which == index] = draws @ landscape.axes(anchors[index])
     offsets /= np.sqrt(beta)
     offsets[0] = 0  # the first seed is the peak itself
@@ -51,12 +51,13 @@ def starting_points(
         if not len(pending):
             break
 
-    # The best amplitudes depend on the rest, which the prior may move.
-    allowed = coordinates.into_prior(statistic.sources(points), rng)
-    source = Source(*coordinates.to_sources(allowed)[0].T)
-    source = Source(*statistic.sources(point_of(source, coordinates.orbit)).T)
+    source, turn = Source(*statistic.sources(points).T), np.zeros(_SEEDS)
+    if isinstance(statistic, FStatistic):
+        # The best amplitudes depend on the rest, which the prior may move.
+        source = Source(*coordinates.to_sources(coordinates.into_prior(source.batch, rng))[0].T)
+        source = Source(*statistic.sources(point_of(source, coordinates.orbit)).T)
+        turn = rng.integers(4, size=_SEEDS) * np.pi / 2
     jitter = rng.normal(0, 0.3 / max(peaks[0].snr, 10), (4, _SEEDS))
-    turn = rng.integers(4, size=_SEEDS) * np.pi / 2
     source = source._replace(
         luminosity_distance=source.luminosity_distance * np.exp(jitter[0]),
         iota=np.arccos(np.cos(source.iota + jitter[1])),

@@ -50,8 +50,10 @@ class Bands(PhaseSeparable):
 
     def __init__(self, exact: ExactLikelihood, reference: Source, count: int, spacing: str) -> None:
         model, grid, weighting = exact.model, exact.grid, exact.weighting
-        if len(model.waveform.harmonics) > 1:
-            raise InputError("The banded likelihood has only the (2,2) harmonic. Use meshfree.")
+        if len(model.waveform.harmonics) > 1 or not model.detector.has_equal_arms:
+            raise InputError(
+                "The banded likelihood needs equal arms and one harmonic. Use meshfree."
+            )
         self.waveform, self.orbit, self.reference = model.waveform, exact.orbit, reference
         self.time = float(lisa_time(reference, exact.orbit))
         low, high = model.band(reference.intrinsic, self.time, grid)

@@ -8,14 +8,14 @@ import numpy as np
 from ..arrays import Array
 from ..errors import InputError
 from ..physics.frames import COLUMNS, source_from_columns
-from ..physics.orbits import EqualArmOrbit
+from ..physics.orbits import Orbit
 from ..physics.parameters import Source
 
 
 class Likelihood(ABC):
     """ln L = (d|h) - (h|h)/2, the log of the likelihood ratio against noise alone."""
 
-    orbit: EqualArmOrbit
+    orbit: Orbit
     rows_at_once = 1 << 14
 
     @abstractmethod

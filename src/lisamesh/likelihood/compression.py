@@ -62,7 +62,10 @@ class Compression:
         self._model, self._grid = exact.model, exact.grid
         self._time = float(lisa_time(reference, exact.orbit))
         chirp = chirp_mass(reference.mass_1, reference.mass_2)
-        self._fade = last_frequency_seen(self._time - self._grid.end, chirp)
+        half_m = np.array([[harmonic.m / 2] for harmonic in self._model.waveform.harmonics])
+        self._fade = [
+            half_m * part for part in last_frequency_seen(self._time - self._grid.end, chirp)
+        ]
         sources = np.vstack([reference.batch, probes])
         self._choose_frequencies(sources, tolerance)
         self.probes, self.tolerance = probes, tolerance
@@ -128,7 +131,9 @@ class Compression:
     def _choose_frequencies(self, sources: Array, tolerance: float) -> None:
         model, weighting = self._model, self.exact.weighting
         bands = np.array([model.band(row[:4], self._time, self._grid) for row in sources])
-        high = min(bands[:, 1].max(), 1.1 * weighting.high, self._fade[0] + 5 * self._fade[1])
+        high = min(
+            bands[:, 1].max(), 1.1 * weighting.high, np.max(self._fade[0] + 5 * self._fade[1])
+        )
         self._band = min(max(bands[0, 0], 0.3 * weighting.low), high / 4), high
         x = np.linspace(np.log(self._band[0]), np.log(high), _CARRIER_POINTS)
         amplitude, _, delays = chirps(model.waveform, sources[:, :4], np.exp(x))
@@ -158,12 +163,17 @@ class Compression:
         loudness = self._loud_envelope(f)
         loudness *= np.abs(self._model.gain(f, self._grid)) / self.reference.luminosity_distance
         loudness += 1e-12 * loudness.max()
+        # What arrives after the data end only leaks into them.
+        late = np.pad(
+            self._time + self._delays(x)[:, :-1] > self._grid.end,
+            ((0, 0), (0, 1)),
+            constant_values=True,
+        )
+        beyond = np.maximum(f - f[np.argmax(late, axis=1), None], 0) / self._fade[1]
+        loudness /= np.sqrt(1 + beyond**3)
         total = np.linalg.norm(loudness, axis=0)
         measure = 4 * total**2 * weighting(f)[0] * f * np.gradient(x)
         measure *= weighting.correction.lines.mean_weight(f)
-        # What arrives after the data end only leaks into them.
-        last = f[np.argmax(np.append(self._time + self._delays(x)[0, :-1] > self._grid.end, True))]
-        measure /= 1 + (np.maximum(f - last, 0) / self._fade[1]) ** 3
         return measure, (loudness / total)[:, None] * weighting.used
 
     def representation_errors(self, sources: Array) -> Array:

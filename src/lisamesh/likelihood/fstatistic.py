@@ -8,13 +8,14 @@ which leaves a point of seven coordinates: the four of `to_smooth`, then the tim
 latitude in the LISA frame.
 """
 
+from abc import ABC, abstractmethod
 from functools import lru_cache, partial
 
 import numpy as np
 
 from ..arrays import Array
 from ..physics.frames import all_columns, source_from_columns
-from ..physics.orbits import EqualArmOrbit
+from ..physics.orbits import Orbit
 from ..physics.parameters import Source, from_smooth, to_smooth
 from ..physics.response import LANES, Response
 from ..physics.signal import SignalModel
@@ -45,14 +46,50 @@ def _ratio(waveform: Waveform, frequencies: Array, reference: Array, intrinsic: 
     return waveform(np.frombuffer(intrinsic), frequencies)[0] / reference
 
 
-def point_of(source: Source, orbit: EqualArmOrbit) -> Array:
+def point_of(source: Source, orbit: Orbit) -> Array:
     """The seven coordinates of one source, or of each in a batch."""
     columns = all_columns(source, orbit)
     place = [columns[name] for name in ("lisa_time", "lisa_longitude", "lisa_latitude")]
     return np.concatenate([to_smooth(source.intrinsic), np.transpose(place)], axis=-1)
 
 
-class FStatistic:
+def bin_starts(frequencies: Array) -> Array:
+    edges = np.geomspace(frequencies[0], frequencies[-1], _BINS + 1)[:-1]
+    return np.unique(np.searchsorted(frequencies, edges))
+
+
+class BinnedStatistic(ABC):
+    """A log likelihood that is a sum of squares."""
+
+    model: SignalModel
+    spectrum: Spectrum
+    frequencies: Array  # of the bins
+    _data: Array
+
+    @abstractmethod
+    def residuals(self, points: Array) -> Array:
+        """The whitened data less the best template at each point, as real numbers."""
+
+    @abstractmethod
+    def sources(self, points: Array) -> Array:
+        """The best source at each point, shape (n, 11)."""
+
+    def value(self, residuals: Array) -> Array:
+        """ln L, which at a peak is half the squared SNR."""
+        return (np.vdot(self._data, self._data).real - np.sum(residuals**2, axis=-1)) / 2
+
+    def inconsistency(self, point: Array, bands: int) -> float:
+        """Allen's χ², for 2 (bands - 1) degrees of freedom: is the SNR spread as the fit's is?"""
+        residual = self.residuals(point[None]).view(complex).reshape(-1, len(self.frequencies))
+        fit = self._data.reshape(residual.shape) - residual
+        power = np.sum(np.abs(fit) ** 2, axis=0)
+        band = (bands * (np.cumsum(power) - power / 2) / (power.sum() + 1e-300)).astype(int)
+        starts = np.unique(np.minimum(band, bands - 1), return_index=True)[1]
+        overlaps = np.add.reduceat(np.sum(fit.conj() * residual, axis=0), starts)
+        return float(np.sum(np.abs(overlaps) ** 2 / (np.add.reduceat(power, starts) + 1e-300)))
+
+
+class FStatistic(BinnedStatistic):
     """Holds for points whose waveforms differ slowly in frequency from the one at `centre`."""
 
     def __init__(self, model: SignalModel, spectrum: Spectrum, centre: Array) -> None:
@@ -64,8 +101,7 @@ class FStatistic:
         if cut := spectrum.cut:  # the bins' steps would spread a loud merger back into the data
             root = np.sqrt(spectrum.weight[0, cut.band])
             carrier[cut.band] = cut.shortened(root * carrier[cut.band]) / root
-        edges = np.geomspace(all_frequencies[0], all_frequencies[-1], _BINS + 1)[:-1]
-        starts = np.unique(np.searchsorted(all_frequencies, edges))
+        starts = bin_starts(all_frequencies)
         power = spectrum.weight * np.abs(carrier) ** 2
         power += 1e-30 * power.max()
         binned = np.add.reduceat(power, starts, axis=1)
@@ -158,18 +194,7 @@ class FStatistic:
         return source, amplitudes[:, 0], self._data - (amplitudes @ basis)[:, 0]
 
     def residuals(self, points: Array) -> Array:
-        """The whitened data less the best template at each point, as real numbers."""
         return self._solve(points)[2].view(float)
-
-    def inconsistency(self, point: Array, bands: int) -> float:
-        """Allen's χ², for 2 (bands - 1) degrees of freedom: is the SNR spread as the fit's is?"""
-        residual = self._solve(point[None])[2].reshape(3, -1)
-        fit = self._data.reshape(3, -1) - residual
-        power = np.sum(np.abs(fit) ** 2, axis=0)
-        band = (bands * (np.cumsum(power) - power / 2) / (power.sum() + 1e-300)).astype(int)
-        starts = np.unique(np.minimum(band, bands - 1), return_index=True)[1]
-        overlaps = np.add.reduceat(np.sum(fit.conj() * residual, axis=0), starts)
-        return float(np.sum(np.abs(overlaps) ** 2 / (np.add.reduceat(power, starts) + 1e-300)))
 
     def excess(self, point: Array) -> float:
         """The SNR² that the fit leaves in A and E, over the noise's by five standard deviations."""
@@ -177,12 +202,7 @@ class FStatistic:
         modes = np.count_nonzero(self._data.reshape(3, -1)[:2])
         return float(np.sum(np.abs(left) ** 2) - 2 * modes - 10 * np.sqrt(modes))
 
-    def value(self, residuals: Array) -> Array:
-        """F, which is the maximised ln L and half the squared SNR."""
-        return (np.vdot(self._data, self._data).real - np.sum(residuals**2, axis=-1)) / 2
-
     def sources(self, points: Array) -> Array:
-        """The best source at each point, shape (n, 11)."""
         source, amplitudes, _ = self._solve(points)
         right, left = np.sqrt(np.abs(amplitudes.T)) + 1e-150
         plus, minus = np.angle(amplitudes.T)

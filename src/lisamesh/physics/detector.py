@@ -1,14 +1,16 @@
 """The instrument: its orbit, and the delays that combine six links into A, E and T."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from ..arrays import Array
-from .orbits import EqualArmOrbit
+from .orbits import EqualArmOrbit, Orbit
 
 CHANNELS = "AET"
 XYZ_TO_AET = np.array([[-1, 0, 1], [1, -2, 1], [1, 1, 1]]) / np.sqrt([[2], [6], [3]])
+_NULL_DEPTH = 0.1
 
 # Arm a joins spacecraft a and a + 1, counted from zero. Its two links, (receiver, sender):
 LINKS = tuple(link for a in range(3) for link in ((a, (a + 1) % 3), ((a + 1) % 3, a)))
@@ -16,28 +18,47 @@ LINKS = tuple(link for a in range(3) for link in ((a, (a + 1) % 3), ((a + 1) % 3
 
 @dataclass(frozen=True)
 class Detector:
-    orbit: EqualArmOrbit = field(default_factory=EqualArmOrbit)
+    orbit: Orbit = field(default_factory=EqualArmOrbit)
     tdi_generation: int = 1
+
+    @property
+    def has_equal_arms(self) -> bool:
+        return isinstance(self.orbit, EqualArmOrbit)
+
+    def describe(self) -> dict[str, Any]:
+        return {"orbit": self.orbit.describe(), "tdi_generation": self.tdi_generation}
 
     def common_factor(self, frequencies: Array) -> Array:
         """The part of the response that all links and channels share. It holds the TDI nulls.
 
         With x = πfL and D = exp(-2ix) it is -ix exp(-ix) (1 - D²), times (1 - D⁴) for TDI 2.
+        Unequal arms fill the nulls in, so for them it only dips there.
         """
         x = np.pi * frequencies * self.orbit.light_time
         half_delay = np.exp(-1j * x)
         round_trip = (half_delay**2) ** 2
+        if not self.has_equal_arms:
+            round_trip *= 1 - _NULL_DEPTH * x**4 / (0.25**4 + x**4)
         factor = -1j * x * half_delay * (1 - round_trip)
         return factor * (1 - round_trip**2) if self.tdi_generation == 2 else factor
 
-    def link_factors(self, frequencies: Array) -> Array:
+    def link_factors(self, frequencies: Array, lengths: Array) -> Array:
         """What multiplies each link besides the common factor; shape (channel, link, frequency).
 
-        X = η13 + D η31 - η12 - D η21, and Y and Z follow from 1 → 2 → 3 → 1.
+        `lengths` [s] has shape (arm, frequency). With D for the delays along the arms,
+        X = (1 - D₁₂²)(η13 + D₁₃ η31) - (1 - D₁₃²)(η12 + D₁₂ η21), times (1 - D₁₂² D₁₃²) for TDI 2.
         """
-        prompt, delayed = np.zeros((2, 3, len(LINKS), 1))
+        x = np.pi * frequencies * lengths
+        half_delays = np.exp(-1j * x)
+        delays, factors = half_delays**2, np.zeros((3, len(LINKS), len(frequencies)), complex)
+        own = -1j * x * half_delays / self.common_factor(frequencies)
         for home in range(3):
-            for sign, far in ((1, (home + 2) % 3), (-1, (home + 1) % 3)):
-                prompt[:, LINKS.index((home, far)), 0] += sign * XYZ_TO_AET[:, home]
-                delayed[:, LINKS.index((far, home)), 0] += sign * XYZ_TO_AET[:, home]
-        return prompt + delayed * np.exp(-2j * np.pi * frequencies * self.orbit.light_time)
+            arms = (home + 2) % 3, home
+            shared = 1 - (delays[arms[0]] * delays[arms[1]]) ** 2 if self.tdi_generation == 2 else 1
+            for sign, far, arm, other in ((1, arms[0], *arms), (-1, (home + 1) % 3, *arms[::-1])):
+                share = sign * shared * own[arm] * (1 - delays[other] ** 2)
+                if self.has_equal_arms:  # the same, without 0 / 0 at the nulls
+                    share = sign
+                factors[home, LINKS.index((home, far))] = share
+                factors[home, LINKS.index((far, home))] = share * delays[arm]
+        return np.tensordot(XYZ_TO_AET, factors, 1)

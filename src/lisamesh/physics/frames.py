@@ -7,7 +7,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import InputError
-from .orbits import EqualArmOrbit
+from .orbits import Orbit
 from .parameters import Source, chirp_mass, mass_ratio_from, primary_mass
 
 BARYCENTRIC_ANGLES = ("ecliptic_longitude", "ecliptic_latitude", "psi")
@@ -51,22 +51,22 @@ def _rotated(angles: Orientation, rotation: Array) -> Orientation:
     return Orientation(longitude % (2 * np.pi), np.arctan2(z, radius), psi % np.pi)
 
 
-def to_lisa(angles: Orientation, coalescence_time: Any, orbit: EqualArmOrbit) -> Orientation:
+def to_lisa(angles: Orientation, coalescence_time: Any, orbit: Orbit) -> Orientation:
     return _rotated(angles, orbit.axes(coalescence_time).swapaxes(0, 1))
 
 
-def to_barycentre(angles: Orientation, coalescence_time: Any, orbit: EqualArmOrbit) -> Orientation:
+def to_barycentre(angles: Orientation, coalescence_time: Any, orbit: Orbit) -> Orientation:
     return _rotated(angles, orbit.axes(coalescence_time))
 
 
-def lisa_time(source: Source, orbit: EqualArmOrbit) -> Any:
+def lisa_time(source: Source, orbit: Orbit) -> Any:
     """When the merger reaches the centre of the constellation: t + k·R(t) / c."""
     towards = direction(source.ecliptic_longitude, source.ecliptic_latitude)
     centre = orbit.centre(source.coalescence_time)
     return source.coalescence_time - sum(a * b for a, b in zip(towards, centre, strict=True))
 
 
-def _coalescence_time(arrival: Any, towards: Array, in_lisa: bool, orbit: EqualArmOrbit) -> Any:
+def _coalescence_time(arrival: Any, towards: Array, in_lisa: bool, orbit: Orbit) -> Any:
     time = arrival
     for _ in range(3):  # each pass gains a factor c / v = 10,000
         x, y, _ = centre = orbit.centre(time)
@@ -76,7 +76,7 @@ def _coalescence_time(arrival: Any, towards: Array, in_lisa: bool, orbit: EqualA
     return time
 
 
-def source_from_columns(columns: Mapping[str, Any], orbit: EqualArmOrbit) -> Source:
+def source_from_columns(columns: Mapping[str, Any], orbit: Orbit) -> Source:
     """The source that these columns describe. The fields of `Source` win over the others."""
     known = dict(columns)
     if "mass_1" not in known or "mass_2" not in known:
@@ -103,7 +103,7 @@ def source_from_columns(columns: Mapping[str, Any], orbit: EqualArmOrbit) -> Sou
         ) from None
 
 
-def all_columns(source: Source, orbit: EqualArmOrbit) -> dict[str, Any]:
+def all_columns(source: Source, orbit: Orbit) -> dict[str, Any]:
     """Every column of `COLUMNS`."""
     angles = Orientation(source.ecliptic_longitude, source.ecliptic_latitude, source.psi)
     derived = (

@@ -63,14 +63,15 @@ class Response:
         self.origin = np.append(orbit.centre(time), time)
         self.angular = angular_table(waveform)
         self.frequencies = frequencies
-        factors = detector.link_factors(frequencies) * gain[:, None]
-        factors = np.stack([factors.real, factors.imag], axis=2).reshape(-1, len(frequencies))
         tables = []
         for arrival in time + delays:
-            both = np.array([arrival, arrival + _VELOCITY_STEP])
-            offsets, drift = orbit.offsets(both), orbit.centre(both) - self.origin[:3, None, None]
-            now, later = np.concatenate([*offsets[:2], drift]).swapaxes(0, 1)
-            lengths = np.linalg.norm((offsets - np.roll(offsets, -1, axis=0))[:, :, 0], axis=1)
+            positions = orbit.positions(np.array([arrival, arrival + _VELOCITY_STEP]))
+            centre = positions.mean(axis=0)
+            vectors = *(positions[:2] - centre), centre - self.origin[:3, None, None]
+            now, later = np.concatenate(vectors).swapaxes(0, 1)
+            lengths = np.linalg.norm((positions - np.roll(positions, -1, axis=0))[:, :, 0], axis=1)
+            factors = detector.link_factors(frequencies, lengths) * gain[:, None]
+            factors = np.stack([factors.real, factors.imag], axis=2).reshape(-1, len(frequencies))
             scalars = [frequencies[None], 1 / lengths, np.pi * frequencies * lengths]
             tables.append(np.concatenate([now, (later - now) / _VELOCITY_STEP, *scalars, factors]))
         self.table = to_blocks(np.array(tables))

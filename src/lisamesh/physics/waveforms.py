@@ -7,6 +7,7 @@ For a source at distance d [Mpc] that coalesces at time t, with H the harmonics 
 """
 
 from collections.abc import Hashable
+from functools import cache
 from typing import Any, NamedTuple, Protocol
 
 import lal
@@ -19,6 +20,9 @@ from . import tapered_inspiral
 from .constants import MEGAPARSEC, SOLAR_MASS
 from .parameters import Source, chirp_mass
 
+_EARLY = 0.03  # of the reference frequency
+_Y22 = np.sqrt(5 / (16 * np.pi))
+
 
 class Harmonic(NamedTuple):
     """`plus` and `cross` are polynomials in cos ι, lowest power first, times sin ι for odd m."""
@@ -26,6 +30,19 @@ class Harmonic(NamedTuple):
     m: int
     plus: tuple[float, float, float, float, float]
     cross: tuple[float, float, float, float, float]
+
+    @classmethod
+    def of(cls, ell: int, m: int) -> "Harmonic":
+        """From the spherical harmonics of spin -2, in units of the (2,2) one's size."""
+        angles = np.linspace(0.3, 2.8, 5)
+        lower, upper = (
+            np.array([lal.SpinWeightedSphericalHarmonic(a, 0, -2, ell, k).real for a in angles])
+            for k in (-m, m)
+        )
+        upper *= (-1) ** ell
+        values = np.array([upper + lower, upper - lower]) / (2 * _Y22 * np.sin(angles) ** (m % 2))
+        fit = np.linalg.solve(np.vander(np.cos(angles), increasing=True), values.T).round(14)
+        return cls(m, *map(tuple, fit.T.tolist()))
 
 
 class Waveform(Hashable, Protocol):
@@ -74,6 +91,39 @@ class IMRPhenomD:
         return (strain[3:] * np.exp(-1j * alignment))[None]
 
 
+class IMRPhenomX:
+    """IMRPhenomXHM, or those of its harmonics that are given. Its (2,2) alone is IMRPhenomXAS.
+
+    Time is LAL's own, and LAL's phiRef is π/2 - phase at IMRPhenomD's reference frequency.
+    """
+
+    last_frequency = 0.33
+    has_spins = True
+
+    def __init__(self, name: str, *modes: tuple[int, int]) -> None:
+        self.name, self._modes = name, modes
+        self.harmonics = tuple(Harmonic.of(*mode) for mode in modes)
+
+    def reference_frequency(self, intrinsic: Array) -> float:
+        return lalsimulation.IMRPhenomDGetPeakFreq(*intrinsic)
+
+    def __call__(self, intrinsic: Array, frequencies: Array) -> Array:
+        mass_1, mass_2, spin_1, spin_2 = intrinsic.tolist()
+        # LAL takes the first and last frequencies for the lowest and highest.
+        sequence = lal.CreateREAL8Sequence(len(frequencies) + 2)
+        reference = self.reference_frequency(intrinsic)
+        ends = min(frequencies.min(), reference), max(frequencies.max(), reference)
+        sequence.data = np.concatenate([ends[:1], frequencies, ends[1:]])
+        rows = [
+            lalsimulation.SimIMRPhenomXHMFrequencySequenceOneMode(
+                sequence, mass_1 * lal.MSUN_SI, mass_2 * lal.MSUN_SI, spin_1, spin_2, ell, -m,
+                1e6 * lal.PC_SI, np.pi / 2, reference, None,
+            ).data.data[1:-1] * (_Y22 * (-1j) ** m)
+            for ell, m in self._modes
+        ]  # fmt: skip
+        return np.array(rows)
+
+
 class MLDC2PN:
     """The tapered 2PN inspiral, with zero phase at Mf = 0.01. Its time is the t_c of its law."""
 
@@ -115,7 +165,13 @@ class MLDC2PN:
         return key._replace(iota=np.pi - key.iota, psi=-key.psi % np.pi, phase=phase % (2 * np.pi))
 
 
-WAVEFORMS: dict[str, Waveform] = {w.name.lower(): w for w in (IMRPhenomD(), MLDC2PN())}
+_FAMILIES: tuple[Waveform, ...] = (
+    IMRPhenomD(),
+    IMRPhenomX("IMRPhenomXAS", (2, 2)),
+    IMRPhenomX("IMRPhenomXHM", (2, 2), (2, 1), (3, 3), (3, 2), (4, 4)),
+    MLDC2PN(),
+)
+WAVEFORMS = {family.name.lower(): family for family in _FAMILIES}
 
 
 def waveform_named(name: str) -> Waveform:
@@ -123,6 +179,16 @@ def waveform_named(name: str) -> Waveform:
         names = ", ".join(waveform.name for waveform in WAVEFORMS.values())
         raise InputError(f"There is no waveform {name!r}. Choose from: {names}.")
     return WAVEFORMS[name.lower()]
+
+
+def dominant(waveform: Waveform) -> Waveform:
+    """The family's (2,2) harmonic alone."""
+    return waveform if len(waveform.harmonics) == 1 else waveform_named("IMRPhenomXAS")
+
+
+def fastest(waveform: Waveform) -> float:
+    """Its highest harmonic's frequency over that of (2,2) at the same time."""
+    return max(harmonic.m for harmonic in waveform.harmonics) / 2
 
 
 def time_to_merger(frequency: Any, chirp: Any) -> Any:
@@ -146,14 +212,29 @@ class Chirps(NamedTuple):
 def chirps(waveform: Waveform, intrinsic: Array, frequencies: Array) -> Chirps:
     """Amplitude, unwrapped phase and emission time, at increasing frequencies however far apart.
 
-    LAL gives the phase modulo 2π. The whole turns come from integrating the group delay out from
-    the reference frequency, over a ladder of extra frequencies.
+    LAL gives the phase modulo 2π. The whole turns come from integrating the group delay over a
+    ladder of extra frequencies. For (2,2) that starts at the reference frequency. The others are
+    tied to it in the early inspiral.
     """
+    whole, lags = _unwrapped(waveform, intrinsic, frequencies)
+    if len(waveform.harmonics) > 1:
+        whole.phase[...] -= 2 * np.pi * np.round((lags - _usual_lags(waveform)) / (2 * np.pi))
+    return whole
+
+
+@cache
+def _usual_lags(waveform: Waveform) -> Array:
+    return _unwrapped(waveform, np.array([[1e6, 5e5, 0, 0]]), np.array([1e-3]))[1]
+
+
+def _unwrapped(waveform: Waveform, intrinsic: Array, frequencies: Array) -> tuple[Chirps, Array]:
+    """Also each harmonic's phase less m/2 times that of (2,2), early in the inspiral."""
     half_m = np.array([harmonic.m / 2 for harmonic in waveform.harmonics])[:, None]
     anchors = np.array([waveform.reference_frequency(row) for row in intrinsic])[:, None, None]
+    ties = half_m * anchors.min() * (_EARLY if len(half_m) > 1 else 1)
     anchors = anchors * half_m
-    ends = np.log([min(frequencies[0], anchors.min()), max(frequencies[-1], anchors.max())])
-    ladder = np.exp(np.arange(ends[0] - 0.03, ends[1] + 0.06, 0.06))
+    ends = np.log([min(frequencies[0], ties.min()), max(frequencies[-1], anchors.max())])
+    ladder = np.append(np.exp(np.arange(ends[0] - 0.03, ends[1] + 0.06, 0.06)), ties)
     grid = np.union1d(frequencies, ladder)
     both = np.concatenate([grid, grid * (1 + 1e-8)])
     strain, nudged = np.split(np.array([waveform(row, both) for row in intrinsic]), 2, axis=-1)
@@ -176,4 +257,6 @@ def chirps(waveform: Waveform, intrinsic: Array, frequencies: Array) -> Chirps:
     phase -= 2 * np.pi * np.round(at_anchor / (2 * np.pi))
 
     wanted = np.searchsorted(grid, frequencies)
-    return Chirps(np.abs(strain[..., wanted]), phase[..., wanted], slope[..., wanted] / -2 / np.pi)
+    tied = np.take_along_axis(phase, np.searchsorted(grid, ties)[None], axis=-1)
+    parts = np.abs(strain[..., wanted]), phase[..., wanted], slope[..., wanted] / -2 / np.pi
+    return Chirps(*parts), tied - half_m * tied[:, :1]

@@ -8,24 +8,24 @@ import numpy as np
 
 from ..arrays import structured
 from ..detection.candidates import Candidate
+from ..detection.matched_filter import LOUDEST_RESIDUAL
 from ..detection.tracks import Track, distance_to_merger
 from ..inference.checks import ERROR_LIMIT
 from ..inference.coordinates import Coordinates
 from ..inference.posterior import Posterior
 from ..likelihood.recipe import Recipe
 from ..physics.frames import COLUMNS, all_columns
-from ..physics.orbits import EqualArmOrbit
+from ..physics.orbits import Orbit
 from ..physics.parameters import Source
 from ..settings import Settings
 from .records import SourceResult
 from .summary import sky_modes
 
-LOUDEST_RESIDUAL = 9.0  # SNR; noise alone leaves 5 to 7
 _VALIDATED_SNR = 18
 _SAMPLERS_DISAGREE = 0.02  # bit; as when a sky mode of weight 0.5 gets 0.66
 
 
-def _columns(fit: Source, orbit: EqualArmOrbit) -> dict[str, float]:
+def _columns(fit: Source, orbit: Orbit) -> dict[str, float]:
     return {name: float(value) for name, value in all_columns(fit, orbit).items()}
 
 
@@ -37,7 +37,7 @@ def _misfit_warnings(residual_snr: float) -> list[str]:
     return [warning] if residual_snr > LOUDEST_RESIDUAL else []
 
 
-def found_source(name: str, candidate: Candidate, orbit: EqualArmOrbit) -> SourceResult:
+def found_source(name: str, candidate: Candidate, waveform: str, orbit: Orbit) -> SourceResult:
     return SourceResult(
         name,
         candidate.snr,
@@ -45,11 +45,12 @@ def found_source(name: str, candidate: Candidate, orbit: EqualArmOrbit) -> Sourc
         candidate.false_alarm_rate,
         candidate.stages,
         _misfit_warnings(candidate.residual_snr),
+        waveform,
         checks={"chi_squared": candidate.chi_squared, "residual_snr": candidate.residual_snr},
     )
 
 
-def near_miss_entry(candidate: Candidate, orbit: EqualArmOrbit) -> dict[str, Any]:
+def near_miss_entry(candidate: Candidate, orbit: Orbit) -> dict[str, Any]:
     return {
         "reason": candidate.rejection,
         "snr": candidate.snr,
@@ -137,7 +138,6 @@ def with_posterior(
         snr=snr,
         best_fit={name: float(columns[name][best]) for name in COLUMNS},
         warnings=warnings + _misfit_warnings(residual_snr),
-        waveform=recipe.waveform,
         log_evidence=samples.evidence.log_value,
         log_evidence_error=samples.evidence.error,
         sky_modes=sky_modes(columns, best),

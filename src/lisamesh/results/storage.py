@@ -20,7 +20,7 @@ from ..files import is_scratch, staging
 from ..likelihood.recipe import Recipe
 from ..physics.detector import CHANNELS, Detector
 from ..physics.noise import Noise
-from ..physics.orbits import EqualArmOrbit
+from ..physics.orbits import ORBITS, Orbit, TabulatedOrbit
 from ..physics.parameters import Source
 from ..physics.waveforms import waveform_named
 from .records import Results, SourceResult
@@ -137,7 +137,10 @@ def _write_recipe(path: Path, recipe: Recipe) -> None:
         file.attrs["format_version"] = FORMAT_VERSION
         file["channels"] = recipe.stretch.channels
         file["start"], file["step"] = recipe.stretch.start, recipe.stretch.step
-        weighting = asdict(recipe.weighting)
+        detector = recipe.weighting.detector
+        weighting = asdict(recipe.weighting) | {"detector": detector.describe()}
+        if isinstance(orbit := detector.orbit, TabulatedOrbit):
+            file["orbit_times"], file["orbit_positions"] = orbit.times, orbit.table
         correction = weighting.pop("correction")
         file["weighting"] = json.dumps(weighting)
         file["noise_frequencies"], file["noise_factors"] = (
@@ -159,7 +162,12 @@ def _read_recipe(path: Path) -> Recipe:
         raise InputError(f"{path} is missing or damaged. Restore it, or run again.") from error
     band = json.loads(stored.pop("weighting"))
     noise, instrument = Noise(**band.pop("noise")), band.pop("detector")
-    detector = Detector(EqualArmOrbit(**instrument["orbit"]), instrument["tdi_generation"])
+    orbit: Orbit
+    if kind := ORBITS.get(instrument["orbit"].pop("name")):
+        orbit = kind(**instrument["orbit"])
+    else:
+        orbit = TabulatedOrbit.through(stored.pop("orbit_times"), stored.pop("orbit_positions"))
+    detector = Detector(orbit, instrument["tdi_generation"])
     channels, start, step = (stored.pop(name) for name in ("channels", "start", "step"))
     lines = Lines(float(stored.pop("line_spacing")), stored.pop("line_factors"))
     band["correction"] = Correction(

@@ -116,6 +116,9 @@ def summary(results: Results) -> Iterator[RenderableType]:
         f"of TDI {data['detector']['tdi_generation']}, "
         f"{1e3 * data['low']:.3g} to {1e3 * data['high']:.3g} mHz. {_noise_in_words(data)}"
     )
+    if gains := data["waveform_comparison"]:
+        listed = ", ".join(f"{name} {gain:+.0f}" for name, gain in gains.items())
+        yield Text(f"The waveform is {data['waveform']}. In ln L, the fits gave {listed}.")
     yield from (Text(assumption, "yellow") for assumption in data["assumptions"])
     for source in results.sources:
         yield from _describe(source, data["start"] + data["duration"])
