@@ -118,7 +118,7 @@ def errors() -> None:
             values, start = banded(rows), time.process_time()
             banded(result.samples)
             cost = (time.process_time() - start) / len(result.samples)
-            direct = np.abs(values - banded.bands(rows)).max()
+            direct = np.abs(values - banded.direct_sum(rows)).max()
             print(
                 f"{name}  {count:3} {spacing}  {np.mean(values - exact):9.2f} "
                 f"{np.std(values - exact):8.3f} {direct:11.4f} {1e6 * cost:10.0f}"

@@ -8,7 +8,7 @@ from scipy.special import logsumexp, sici
 
 import lisamesh
 from lisamesh.likelihood.band_nodes import mismatches, place_nodes
-from lisamesh.likelihood.bands import Bands, marginalised_over_phase
+from lisamesh.likelihood.bands import Bands
 from lisamesh.meshfree.interpolant import interpolant_through
 from lisamesh.meshfree.region import Region
 from lisamesh.physics.band_response import BandResponse, band_carrier
@@ -119,12 +119,12 @@ def source(finished_run):
 def test_banded_with_spins_matches_its_direct_sum(source, changes):
     banded, rows = source.likelihood("banded", bands=40, **changes), source.samples[:40]
     assert banded.attempt(Source.of(source.samples).batch)[1].all()
-    assert_allclose(banded(rows), banded.bands(rows), rtol=0, atol=0.05)
+    assert_allclose(banded(rows), banded.direct_sum(rows), rtol=0, atol=0.05)
 
     outside = {name: rows[name][0] for name in Source._fields} | {"mass_1": 1.1e6}
     late = outside | {"mass_1": rows["mass_1"][0], "coalescence_time": REF.coalescence_time + 4e3}
     for row in (outside, late):
-        assert banded(row) == banded.bands(row)
+        assert banded(row) == banded.direct_sum(row)
 
 
 def test_the_banded_model_tends_to_the_exact_likelihood(source):
@@ -142,7 +142,7 @@ def test_marginalising_over_phase_matches_quadrature():
     bands = Bands(exact_of(record_of(faint), faint), faint, 30, "log")
     turned = faint._replace(phase=np.linspace(0, np.pi, 100, endpoint=False)).batch
     expected = logsumexp(bands.evaluate(turned)) - np.log(len(turned))
-    assert_allclose(marginalised_over_phase(*bands.overlaps(turned[:2])), expected, atol=1e-6)
+    assert_allclose(bands.over_phase(faint._asdict()), expected, atol=1e-6)
 
 
 def test_a_banded_run_says_how_far_it_is_from_the_truth(data_file, tmp_path):

@@ -87,7 +87,7 @@ class Analysis:
             "waveform": family,
             "waveform_comparison": search.comparison,
             "lines": weighting.correction.lines.count,
-            "assumptions": list(record.assumptions),
+            "assumptions": [*record.assumptions, *search.remarks],
         }
         packages = ("lisamesh", "lalsuite", "numba", "numpy", "scipy")
         results = Results(

@@ -42,10 +42,11 @@ def example_settings(name: str) -> dict[str, Any]:
 
 
 def simulate_example(name: str, zero_noise: bool, settings: Settings) -> Simulation:
-    """A run's seed draws the noise. Its instrument is used unless the example has its own."""
-    shared = {key: getattr(settings, key) for key in ("seed", "detector")}
-    shared |= settings.model_dump(include={"waveform"}, exclude_none=True)
+    """A run's seed draws the noise. The example's own waveform and noise model win."""
+    shared = settings.model_dump(include={"seed", "waveform"}, exclude_none=True)
     shared |= {"noise": settings.noise.model_copy(update={"table": None}), "zero_noise": zero_noise}
-    simulation = simulate_record(SimulationSettings.load(shared | example_settings(name)))
+    own = example_settings(name)
+    own["detector"] = own.get("detector", {}) | settings.detector.model_dump(exclude_none=True)
+    simulation = simulate_record(SimulationSettings.load(shared | own))
     defaults = CHALLENGE_DEFAULTS if name.lower() in _KEYS else {}
     return simulation._replace(record=replace(simulation.record, defaults=defaults))

@@ -46,6 +46,8 @@ class Stages:
         self, data: str | Path, config: str | Path | Mapping[str, Any] | None = None
     ) -> None:
         settings = Settings.load(config)
+        if settings.search.method != "default":
+            raise InputError("Stages are those of the default search. Remove search.method.")
         with managed_threads():
             record = read_record(data, settings.detector)
             self._search = Search(record, settings.over(record.defaults), lambda *_: None)

@@ -46,6 +46,7 @@ class Search:
         self.rng = np.random.default_rng([settings.seed, 3])
         self.tracks: list[Track] = []
         self.near_misses: list[Candidate] = []
+        self.remarks: list[str] = []  # sentences on what was left out
         self.comparison: dict[str, float] = {}  # each family's gain in ln L
 
     def find_tracks(self) -> list[Track]:
@@ -173,6 +174,7 @@ class Search:
                 )
             sifter.accept(candidate)
         self._settle(sifter, sifter.sources)
+        sifter.triggers = sifter.triggers[:0]  # they date from before the subtractions
         for source in sifter.sources:
             scan_about(source.peaks[0])
         self._choose_family(sifter)

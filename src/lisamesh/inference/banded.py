@@ -48,7 +48,7 @@ def check_banded(
     errors = values - meshfree.fallback.evaluate(chosen)
     # A fault would show first where the model and the truth differ most.
     rows = np.append(np.argsort(errors)[[0, 1, 2, -3, -2, -1]], np.arange(_DIRECT_SAMPLES - 6))
-    interpolation = float(np.abs(values[rows] - banded.bands.evaluate(chosen[rows])).max())
+    interpolation = float(np.abs(values[rows] - banded.direct_sum.evaluate(chosen[rows])).max())
     if interpolation > ERROR_LIMIT:
         raise CheckError(
             f"The banded likelihood's interpolation errs by {interpolation:.2g} in ln L. Raise "

@@ -80,11 +80,15 @@ def _about_the_guide(target: MergerTarget, guide: Array) -> _Cube:
     by_amplitudes = AmplitudeChart.fits(coordinates)
     kind = AmplitudeChart if by_amplitudes else InclinationChart
     chart = FittedChart(kind(coordinates, target.alignment), guide)
-    periods, box = chart.chart.periods, _widened(chart.archive[:, :-1])
-    cosines = np.isin(coordinates.free, LATITUDE if by_amplitudes else (LATITUDE, IOTA))
-    box[:, cosines] = [[-1], [1]]
-    box[:, periods > 0] = np.outer([0, 1], periods[periods > 0])
-    return _Cube(box, periods > 0, np.array([~cosines & (periods == 0)] * 2), chart)
+    periods, box, free = chart.chart.periods, _widened(chart.archive[:, :-1]), coordinates.free
+    cosines = np.isin(free, LATITUDE if by_amplitudes else (LATITUDE, IOTA))
+    natural = np.outer([-1, 1], np.where(cosines, 1, np.inf))
+    natural[:, periods > 0] = np.outer([0, 1], periods[periods > 0])
+    # A prior that holds the sky to a speck would leave the cube nearly empty.
+    whole = (cosines | (periods > 0)) & (not coordinates.prior.narrows_angles)
+    box = np.where(whole, natural, np.clip(box, *natural))
+    narrowed = box != natural
+    return _Cube(box, (periods > 0) & ~narrowed.any(axis=0), narrowed, chart)
 
 
 @dataclass
@@ -104,7 +108,11 @@ class NestedSampler:
         guide = rng.permutation(ours.population.points)[:_GUIDE_SIZE]
         banded = likelihood if isinstance(likelihood, BandedLikelihood) else None
         phase = coordinates.prior.parts["phase"]
-        plain = self.settings.coordinates == "plain"
+        plain, prior = self.settings.coordinates == "plain", coordinates.prior
+        if plain and prior.narrows_angles and prior.angles[0] not in coordinates.names:
+            raise CheckError(
+                "Plain coordinates need the angles' priors in the LISA frame. Use fitted."
+            )
         if marginal := banded if plain and phase.wraps and phase.shape == "uniform" else None:
             coordinates, guide = coordinates.with_phase_fixed(), guide[:, :-1]
         cube = (
@@ -147,4 +155,5 @@ class NestedSampler:
         points = Coordinates.wrapped(target.coordinates.expand(points))[:, target.coordinates.free]
         pairs = zip(points.T, ours.population.points.T, strict=True)
         self.details["sampler_divergence"] = max(jensen_shannon(*pair) for pair in pairs)
+        self.details["evidence_difference"] = found.evidence.log_value - ours.evidence.log_value
         return Samples(target.evaluate(points), found.effective, found.evidence)

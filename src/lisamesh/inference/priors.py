@@ -106,6 +106,12 @@ class Prior:
         """This prior with the defaults for these parameters."""
         return Prior({k: v for k, v in self._settings.items() if k not in names}, *self._span)
 
+    @property
+    def narrows_angles(self) -> bool:
+        """Whether the sky or psi is held to under a tenth of its range, without being fixed."""
+        parts = (self.parts[name] for name in self.angles)
+        return any(0 < part.maximum - part.minimum < 0.1 * (part.period or np.pi) for part in parts)
+
     def with_fixed(self, name: str, value: float) -> "Prior":
         return Prior({**self._settings, name: PriorSetting(value=value)}, *self._span)
 

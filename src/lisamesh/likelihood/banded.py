@@ -12,6 +12,7 @@ from scipy import linalg
 from scipy.interpolate import CubicSpline
 
 from ..arrays import Array, compiled
+from ..errors import CheckError
 from ..meshfree.interpolant import Interpolant, fill_features, interpolant_through
 from ..meshfree.region import Region
 from ..physics.band_response import average, band_constants
@@ -26,7 +27,7 @@ from .exact import ExactLikelihood
 _DEGREE = 6  # of the polynomial beside the radial basis functions
 _SPLINE_SAMPLES = 10
 _TOLERANCE = 3e-3  # in ln L, for the spline and for the interpolant's own SVD
-_MOST_TIMES = 4000
+_MOST_TIMES, _MOST_BYTES = 4000, 2 << 30
 
 
 class _Patch(NamedTuple):
@@ -48,7 +49,7 @@ class BandedLikelihood(PhaseSeparable):
         bounds: Array,
         settings: BandedSettings,
     ) -> None:
-        self.bands = bands = Bands(exact, reference, settings.bands, settings.spacing)
+        self.direct_sum = bands = Bands(exact, reference, settings.bands, settings.spacing)
         self.orbit, self.settings = bands.orbit, settings
         self.patches = [
             _build_patch(bands, region, nodes, settings)
@@ -62,7 +63,7 @@ class BandedLikelihood(PhaseSeparable):
     def interpolated(self, sources: Array) -> tuple[Array, Array]:
         """As `overlaps`, but with an infinite norm outside the patches and times."""
         overlaps, norms = np.zeros(len(sources), complex), np.full(len(sources), np.inf)
-        sources, response = np.ascontiguousarray(sources), self.bands.response.arrays
+        sources, response = np.ascontiguousarray(sources), self.direct_sum.response.arrays
         for interpolant, tables in self.patches:
             _banded_batch(sources, interpolant.arrays, tables, response, overlaps, norms)
         return overlaps, norms
@@ -75,7 +76,7 @@ class BandedLikelihood(PhaseSeparable):
     def overlaps(self, sources: Array) -> tuple[Array, Array]:
         overlaps, norms = self.interpolated(sources)
         if (outside := ~np.isfinite(norms)).any():
-            overlaps[outside], norms[outside] = self.bands.overlaps(sources[outside])
+            overlaps[outside], norms[outside] = self.direct_sum.overlaps(sources[outside])
         return overlaps, norms
 
 
@@ -135,6 +136,11 @@ def _build_patch(bands: Bands, region: Region, nodes: Array, settings: BandedSet
     values, scales = (np.hstack(side) for side in zip(*parts, strict=True))
     interpolant = interpolant_through(region, nodes, values, _DEGREE, scales, _TOLERANCE)
 
+    if 64 * count * interpolant.rank * len(bases) * settings.patches > _MOST_BYTES:
+        raise CheckError(
+            "The banded likelihood would need over 2 GiB. Lower banded.time_window or "
+            "banded.patches, narrow the priors, or use the default likelihood."
+        )
     shift_basis, norm_basis, rest = np.split(interpolant.basis, [3, 3 + norms[0].size], axis=1)
     pieces = np.split(rest.copy().view(complex), np.cumsum([len(b) for b in bases])[:-1], axis=1)
     series = np.stack([(piece @ basis).T for piece, basis in zip(pieces, bases, strict=True)], -1)

@@ -13,7 +13,7 @@ from scipy import fft
 from scipy.special import i0e
 
 from ..arrays import Array
-from ..errors import InputError
+from ..errors import CheckError
 from ..meshfree.quadrature import ORDER, Panels
 from ..physics.band_response import BandResponse, band_carrier
 from ..physics.frames import lisa_time
@@ -39,6 +39,19 @@ class PhaseSeparable(Likelihood):
         overlap, norm = self.overlaps(sources)
         return overlap.real - norm / 2
 
+    @property
+    def over_phase(self) -> Likelihood:
+        """The same, marginalised over a uniform phase."""
+        return _OverPhase(self)
+
+
+class _OverPhase(Likelihood):
+    def __init__(self, whole: PhaseSeparable) -> None:
+        self.whole, self.orbit = whole, whole.orbit
+
+    def evaluate(self, sources: Array) -> Array:
+        return marginalised_over_phase(*self.whole.overlaps(sources))
+
 
 def marginalised_over_phase(overlap: Array, norm: Array) -> Array:
     """ln I₀(|z|) - (h|h)/2, the log of the likelihood's mean over all phases."""
@@ -51,11 +64,13 @@ class Bands(PhaseSeparable):
     def __init__(self, exact: ExactLikelihood, reference: Source, count: int, spacing: str) -> None:
         model, grid, weighting = exact.model, exact.grid, exact.weighting
         if len(model.waveform.harmonics) > 1 or not model.detector.has_equal_arms:
-            raise InputError(
+            raise CheckError(
                 "The banded likelihood needs equal arms and one harmonic. Use meshfree."
             )
         self.waveform, self.orbit, self.reference = model.waveform, exact.orbit, reference
         self.time = float(lisa_time(reference, exact.orbit))
+        if self.time > grid.end:
+            raise CheckError("The banded likelihood needs a merger in the data. Use meshfree.")
         low, high = model.band(reference.intrinsic, self.time, grid)
         bins = grid.bins(max(low, 0.5 * weighting.low), min(high, 1.1 * weighting.high))
         self.frequencies = f = grid.frequencies[bins]

@@ -78,7 +78,7 @@ def strain_in_time(time_left: Array, eta: float, blur: float = 1e-9) -> Array:
 
 def _early(eta: float) -> CubicSpline:
     """Against ln f: amplitude over the Newtonian one, and phase less `stationary_phase`."""
-    times, step = np.geomspace(1e23, _JOIN / 10, 600), 3e-4
+    times, step = np.geomspace(1e23, _JOIN / 2.5, 600), 3e-4
     before, now, after = (
         2 * orbital_phase(orbital_frequency(times * (1 - k * step), eta), eta) for k in (-1, 0, 1)
     )

@@ -76,14 +76,17 @@ def track_entries(
     tracks: Sequence[Track], candidates: Sequence[Candidate], sources: Sequence[SourceResult]
 ) -> list[dict[str, Any]]:
     """Each names the source that explains it, if any. A source takes its first stage from it."""
-    entries = [track_entry(track) for track in tracks]
+    entries, explained = [track_entry(track) for track in tracks], []
     for track, entry in zip(tracks, entries, strict=True):
         distances = [distance_to_merger(track, candidate.peaks[0]) for candidate in candidates]
         if min(distances, default=np.inf) < 1:
-            source = sources[int(np.argmin(distances))]
-            entry["source"] = source.id
+            nearest = int(np.argmin(distances))
+            entry["source"] = sources[nearest].id
             if track.chirp:
-                source.stages = {"track": entry["fit"]} | source.stages
+                explained.append((distances[nearest], nearest, entry["fit"]))
+    # Higher harmonics have tracks of their own, which are further from the source's (2,2).
+    for _, nearest, fit in sorted(explained, key=lambda match: match[0]):
+        sources[nearest].stages = {"track": fit} | sources[nearest].stages
     return entries
 
 
@@ -128,6 +131,8 @@ def with_posterior(
             f"dynesty has not converged: a marginal differs from the default sampler's by "
             f"{divergence:.2f} bit. Raise --samples, dynesty.live_points or dynesty.walks."
         )
+    if abs(gap := posterior.details.get("evidence_difference", 0)) > 4 * samples.evidence.error:
+        warnings.append(f"dynesty's ln Z differs from the default sampler's by {gap:.2f}.")
     if snr < _VALIDATED_SNR:
         warnings.append(
             f"Below SNR {_VALIDATED_SNR} the posterior can have separate peaks in chirp mass, and "

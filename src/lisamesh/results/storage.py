@@ -157,9 +157,12 @@ def _read_recipe(path: Path) -> Recipe:
     try:
         with h5py.File(path) as file:
             _require_known(file.attrs["format_version"], path)
-            stored = {name: item[()] for name, item in file.items()}
-    except OSError as error:
+            return _recipe_from({name: item[()] for name, item in file.items()})
+    except (OSError, KeyError, TypeError) as error:
         raise InputError(f"{path} is missing or damaged. Restore it, or run again.") from error
+
+
+def _recipe_from(stored: dict[str, Any]) -> Recipe:
     band = json.loads(stored.pop("weighting"))
     noise, instrument = Noise(**band.pop("noise")), band.pop("detector")
     orbit: Orbit

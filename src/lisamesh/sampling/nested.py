@@ -1,6 +1,8 @@
 """Nested sampling by dynesty, for a density on the unit cube that is evaluated in batches."""
 
 from collections.abc import Callable, Iterable
+from contextlib import redirect_stderr, redirect_stdout
+from io import StringIO
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -40,11 +42,16 @@ class _Lockstep:
 
     def map(self, function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
         tasks = [(greenlet(function), item) for item in items]
-        replies = [task.switch(item) for task, item in tasks]
-        while waiting := [i for i, (task, _) in enumerate(tasks) if not task.dead]:
-            values = self._log_density(np.array([replies[i] for i in waiting]))
-            for i, value in zip(waiting, values.tolist(), strict=True):
-                replies[i] = tasks[i][0].switch(value)
+        try:
+            replies = [task.switch(item) for task, item in tasks]
+            while waiting := [i for i, (task, _) in enumerate(tasks) if not task.dead]:
+                values = self._log_density(np.array([replies[i] for i in waiting]))
+                for i, value in zip(waiting, values.tolist(), strict=True):
+                    replies[i] = tasks[i][0].switch(value)
+        finally:  # dynesty would print a traceback for each walk that an interruption cuts short
+            with redirect_stdout(StringIO()), redirect_stderr(StringIO()):
+                for task, _ in tasks:
+                    task.throw()
         return replies
 
 

@@ -1,8 +1,11 @@
 """The three stages, for each track in turn."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ...arrays import Array
+from ...errors import InputError
 from ...likelihood.fstatistic import FStatistic, point_of
 from ...physics.frames import all_columns
 from ..candidates import Candidate, estimate, summary
@@ -15,10 +18,14 @@ from .nine_parameters import Surface, anneal, scattered_starts
 from .square_grid import GridSearch
 
 _HOTTEST = 0.01, 0.001  # in the two runs of the chains, as shares of stage 2's SNR²
+_LATE = "A track ends after the data do. Only the default search can follow such a merger up."
 
 
 class PublishedSearch(Search):
     """It measures no significance, and leaves out a binary that merges after the data end."""
+
+    def start_from(self, points: Sequence[Array]) -> list[Candidate]:
+        raise InputError("infer does not search, so search.method does not apply. Remove it.")
 
     def run(self) -> list[Candidate]:
         self.progress("Finding tracks", 0.0)
@@ -33,6 +40,8 @@ class PublishedSearch(Search):
                 first = track.chirp._asdict() | {"channels": channels}
                 candidate.stages = {"track": first} | candidate.stages
                 self.residual.subtract(candidate, candidate.fit)
+            else:
+                self.remarks = [_LATE]
         self.measure_noise()
         return found
 

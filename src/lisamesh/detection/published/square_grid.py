@@ -99,7 +99,8 @@ class GridSearch:
     def _first(self) -> Best:
         """Over the whole range of masses."""
         low, high = self._range
-        centre, steps = to_chirp_times(self.start[:4]), self._steps(self._inner(self.start), 0.3)
+        inner = self._inner(self.start)
+        centre, steps = to_chirp_times(inner), self._steps(inner, MINIMAL_MATCHES[0])
         ratios = np.linspace(np.log(low / high), 0, 50)
         sides = [(m * np.exp(-k * ratios), ratios) for m, k in ((low, 1), (high, 0))]
         outline = [(np.log(m) + 0.6 * q - 0.2 * np.log1p(np.exp(q)), q) for m, q in sides]
