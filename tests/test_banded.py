@@ -107,7 +107,7 @@ def test_nodes_fill_the_box_or_the_contour_that_was_asked_for():
     settings = BandedSettings(nodes=200, region="contour", match=0.9999)
     guide = REF._replace(mass_1=1e6 + np.array([0, 1, -1]), mass_2=5e5 + np.array([1, 0, 0]))
     ((_, nodes),) = place_nodes(bands, guide.batch, bounds, settings)
-    assert 0.7e-4 < np.quantile(mismatches(bands, nodes), 0.85) < 1e-4
+    assert 0.9e-4 < mismatches(bands, nodes).max() < 1e-4
 
 
 @pytest.fixture(scope="module")

@@ -16,6 +16,7 @@ from ..settings import BandedSettings
 from .bands import Bands
 
 _ROOM = 1.5  # times the guide's extent, at least
+_MARGIN = 1.3  # of a patch's ellipsoid over its nodes
 _CANDIDATES = 4  # for each node
 _MOST_ROUNDS = 20
 
@@ -49,7 +50,7 @@ def _inside_contour(
     """Drawn from an ellipsoid that grows until it holds the contour, which holds the guide."""
     inside = guide[farthest_points(Region.around(guide, bounds, 1).whiten(guide), count // 4)]
     furthest = mismatches(bands, inside).max() + 1e-12
-    limit = max(1 - match, _ROOM**2 * furthest)
+    limit = max(1 - match, furthest)
     for _ in range(_MOST_ROUNDS):
         region = Region.around(inside, bounds, max(np.sqrt(limit / furthest), 1.4))
         errors = mismatches(bands, drawn := region.draw(count, rng))
@@ -68,8 +69,7 @@ def place_nodes(
     centre = np.clip(to_smooth(bands.reference.intrinsic), *bounds)
     guide = np.clip(to_smooth(guide[:, :4]), *bounds)
     spinning = np.any(bounds[1, 2:] > bounds[0, 2:])
-    contour = settings.region == "contour" or (settings.region is None and spinning)
-    if contour:
+    if settings.region == "contour" or (settings.region is None and spinning):
         box, pool = bounds, _inside_contour(bands, guide, bounds, settings.match, count, rng)
     else:
         box = np.clip(_box(centre, guide, settings.chirp_times), *bounds)
@@ -82,14 +82,7 @@ def place_nodes(
         own = box + [[-1e-9], [1e-9]]  # fixed masses do not survive rounding
         own[:, axis] = low - 1e-9, high + 1e-9
         points = pool[(pool[:, axis] >= low) & (pool[:, axis] <= high)]
-        region = Region.around(points, own, 1.05 if contour else 1.3)
-        # A bent contour leaves room in its ellipsoid, where a few nodes keep the fit tame.
-        spare = np.clip(region.draw(len(points), rng), *box)
-        counts = np.array([7, 1] if contour else [8, 0]) * settings.nodes // 8
-        counts[0] = settings.nodes - counts[1]
-        chosen = [
-            part[farthest_points(region.whiten(part), size)[:size]]
-            for part, size in zip((points, spare), counts, strict=True)
-        ]
-        patches.append((region, np.unique(np.vstack(chosen), axis=0)))
+        region = Region.around(points, own, _MARGIN)
+        nodes = points[farthest_points(region.whiten(points), settings.nodes)]
+        patches.append((region, np.unique(nodes, axis=0)))
     return patches

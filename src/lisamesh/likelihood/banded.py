@@ -24,7 +24,7 @@ from .band_nodes import place_nodes
 from .bands import Bands, PhaseSeparable
 from .exact import ExactLikelihood
 
-_DEGREE = 6  # of the polynomial beside the radial basis functions
+_DEGREE = 7  # of the polynomial beside the radial basis functions
 _SPLINE_SAMPLES = 10
 _TOLERANCE = 3e-3  # in ln L, for the spline and for the interpolant's own SVD
 _MOST_TIMES, _MOST_BYTES = 4000, 2 << 30

@@ -30,7 +30,7 @@ _LOG_FREQUENCIES = np.log(
     np.append(np.geomspace(1e-8, 3e-3, 160), np.geomspace(3.05e-3, 0.07, 700))
 )
 _STEP, _SAMPLES = 4.0, 1 << 15  # of the end of the signal, which is transformed
-_JOIN = 3e4  # time left, about which the two spectra are blended
+_JOIN = 1e4  # time left where the spectra are blended; earlier, the taper adds only fast ripples
 
 
 def orbital_frequency(time_left: Any, eta: Any) -> Any:
