@@ -4,6 +4,7 @@
 
 Tables are printed and figures are written to OUT. `bands` uses the default sampler unless
 --dynesty is given, and `noise` always uses dynesty. Each run of dynesty takes several minutes.
+`--coordinates plain` gives `noise` the paper's own coordinates.
 """
 
 import argparse
@@ -184,12 +185,12 @@ def without_noise(output: Path, sampler: str) -> None:
         data.unlink()
 
 
-def in_noise(output: Path) -> None:
+def in_noise(output: Path, coordinates: str) -> None:
     for name, source in BINARIES.items():
         results, settings = {}, paper_settings(name, source)
         for label, changes in (
             ("default", {"likelihood": "meshfree", "sampler": "population", "samples": 10_000}),
-            ("paper", {}),
+            ("paper", {"dynesty": settings["dynesty"] | {"coordinates": coordinates}}),
         ):
             folder = output / f"{name}_{label}"
             result, seconds = timed(output=folder, example=name, config=settings | changes)
@@ -205,6 +206,7 @@ def main() -> None:
     parser.add_argument("output", type=Path)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     parser.add_argument("--dynesty", action="store_true")
+    parser.add_argument("--coordinates", choices=("fitted", "plain"), default="fitted")
     options = parser.parse_args()
     options.output.mkdir(parents=True, exist_ok=True)
     if "patterns" in options.only:
@@ -215,7 +217,7 @@ def main() -> None:
     if "bands" in options.only:
         without_noise(options.output, "dynesty" if options.dynesty else "population")
     if "noise" in options.only:
-        in_noise(options.output)
+        in_noise(options.output, options.coordinates)
 
 
 if __name__ == "__main__":

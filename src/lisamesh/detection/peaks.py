@@ -12,7 +12,11 @@ from ..physics.parameters import Source
 from ..physics.waveforms import Waveform
 from .least_squares import bends, jacobian, minimise
 
-_STEPS = np.array([1e-7, 1e-5, 1e-5, 1e-5, 1e-3, *[1e-5] * 6])
+# Of finite differences, by a point's length. LAL's (3,2) harmonic has noise of 5e-4 rad in it.
+_STEPS = {
+    7: np.array([1e-7, 1e-5, 1e-5, 1e-5, 1e-3, 1e-5, 1e-5]),
+    11: np.array([3e-5, 1e-3, 2e-3, 2e-3, 1e-3, *[1e-5] * 6]),
+}
 _SCALES = np.array([1.0, 1.0, 1.0, 1.0, 3e5, *[1.0] * 6])
 _SKY_POINTS, _SKY_STARTS = 600, 8
 _WITHIN_REACH = 60.0  # of the best F; lower peaks cannot matter, even when tempered
@@ -71,7 +75,7 @@ class Landscape(Generic[_Statistic]):
 
     @property
     def _steps(self) -> Array:
-        return _STEPS[: self.box.shape[1]]
+        return _STEPS[self.box.shape[1]]
 
     @property
     def _scales(self) -> Array:

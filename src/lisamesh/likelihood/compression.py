@@ -11,7 +11,7 @@ data that form is diagonal in frequency. Near an end or a gap it gains a correct
 
 import numpy as np
 from scipy import fft
-from scipy.interpolate import CubicSpline
+from scipy.interpolate import CubicSpline, make_interp_spline
 from scipy.special import ndtr
 
 from ..arrays import Array
@@ -109,6 +109,16 @@ class Compression:
         """Amplitude and phase [turns] against the carriers: (n, harmonics, 2, frequencies)."""
         amplitude, phase, _ = chirps(self._model.waveform, intrinsic, self.frequencies)
         turns = (phase - self._phase) / (2 * np.pi)
+        # Past a null, a weak harmonic's phase slips by whole turns. That of (2,2) shows how many.
+        f, waveform = self.frequencies, self._model.waveform
+        merging = f > waveform.reference_frequency(self.reference.intrinsic) / 2
+        for own, (m, *_) in zip(turns.swapaxes(0, 1)[1:], waveform.harmonics[1:], strict=True):
+            expected = (
+                m
+                / 2
+                * make_interp_spline(f, turns[:, 0], 1, axis=1)(np.clip(2 * f / m, f[0], f[-1]))
+            )
+            own -= merging * np.round(own - expected - 0.25)
         return np.stack([amplitude / self._envelope(self.frequencies), turns], axis=2)
 
     def _envelope(self, frequencies: Array) -> Array:

@@ -22,6 +22,7 @@ from .region import Region, farthest_points
 
 # (polynomial degree, nodes), in order of cost
 _LADDER = ((3, 16), (4, 32), (5, 48), (5, 128), (6, 192), (7, 320), (7, 640))
+_FIRST_MIXTURES = 48
 
 
 @dataclass(frozen=True)
@@ -69,10 +70,17 @@ class _Training(NamedTuple):
 
 def _leading_part(values: Array, tolerance: float) -> tuple[Array, Array]:
     """Shares and orthonormal rows whose product is within half the tolerance of every row."""
-    left, singular, right = linalg.svd(values, full_matrices=False)
+    span, rest, rng = np.empty((0, values.shape[1])), values, np.random.default_rng(0)
+    # Random mixtures of the rows span them long before there are as many as rows.
+    while len(span) < min(values.shape) and np.sum(rest**2, axis=1).max() > (tolerance / 4) ** 2:
+        mixtures = rng.standard_normal((max(len(span), _FIRST_MIXTURES), len(rest))) @ rest
+        span = linalg.qr(np.vstack([span, mixtures]).T, mode="economic")[0].T
+        rest = values - values @ span.T @ span
+    span = span if len(span) else np.eye(1, values.shape[1])
+    left, singular, right = linalg.svd(values @ span.T, full_matrices=False)
     dropped = np.cumsum(((left * singular) ** 2)[:, ::-1], axis=1)[:, ::-1].max(axis=0)
     rank = max(1, int(np.sum(dropped > (tolerance / 2) ** 2)))
-    return left[:, :rank] * singular[:rank], right[:rank]
+    return left[:, :rank] * singular[:rank], right[:rank] @ span
 
 
 def _solve(

@@ -20,6 +20,7 @@ from . import tapered_inspiral
 from .constants import MEGAPARSEC, SOLAR_MASS
 from .parameters import Source, chirp_mass
 
+_EQUAL = 1e-9
 _EARLY = 0.03  # of the reference frequency
 _Y22 = np.sqrt(5 / (16 * np.pi))
 
@@ -109,6 +110,8 @@ class IMRPhenomX:
 
     def __call__(self, intrinsic: Array, frequencies: Array) -> Array:
         mass_1, mass_2, spin_1, spin_2 = intrinsic.tolist()
+        if abs(mass_2 / mass_1 - 1) < _EQUAL:  # where LAL gives odd harmonics no phase
+            mass_2 = mass_1 * (1 - _EQUAL)
         # LAL takes the first and last frequencies for the lowest and highest.
         sequence = lal.CreateREAL8Sequence(len(frequencies) + 2)
         reference = self.reference_frequency(intrinsic)
@@ -218,7 +221,9 @@ def chirps(waveform: Waveform, intrinsic: Array, frequencies: Array) -> Chirps:
     """
     whole, lags = _unwrapped(waveform, intrinsic, frequencies)
     if len(waveform.harmonics) > 1:
-        whole.phase[...] -= 2 * np.pi * np.round((lags - _usual_lags(waveform)) / (2 * np.pi))
+        # A harmonic may have either sign, so the cut goes between the two.
+        turns = np.round((lags - _usual_lags(waveform)) / (2 * np.pi) - 0.25)
+        whole.phase[...] -= 2 * np.pi * turns
     return whole
 
 
