@@ -74,8 +74,11 @@ class Compression:
         self._phase = chirps(self._model.waveform, sources[:1, :4], self.frequencies).phase
         self._fold_data()
         # Where the data are missing, the true weights fall below the Gauss weights.
-        self.power = np.einsum("shcf,f->hf", np.abs(ratios) ** 2, self._weights) / len(sources)
-        correction = self._correction(_shrunk(ratios[1:] - ratios[0], self._weights), tolerance)
+        self._sizes = self._loudness(self._panels.points)[1]
+        sized = ratios * self._sizes
+        self.power = np.einsum("shcf,f->hf", np.abs(sized) ** 2, self._weights) / len(sources)
+        deltas = _shrunk(sized[1:] - sized[0], self._weights)
+        correction = self._correction(deltas, tolerance)
 
         pairs = list(zip(*np.tril_indices(len(self._gram), -1), strict=True))
         diagonal = np.einsum("hhcf->hcf", self._gram).real
@@ -99,7 +102,7 @@ class Compression:
         """Whether the probes' frequencies arrive so far apart that the constellation has moved."""
         sources = np.vstack([self.reference.batch, self.probes])
         frozen = self._ratios(sources, self.frequencies, lagging=False)[1]
-        return bool(_norms(ratios - frozen, self._weights).max() > self.tolerance)
+        return bool(_norms((ratios - frozen) * self._sizes, self._weights).max() > self.tolerance)
 
     @property
     def correction_rank(self) -> int:
@@ -249,8 +252,11 @@ class Compression:
         return true - np.einsum("hpcf,pcf->hcf", self._gram, delta)
 
     def _correction(self, deltas: Array, tolerance: float) -> tuple[Array, Array]:
-        """Vectors u and strengths s such that (δ|δ)/2 gains Σ s (u·δ)²."""
-        shape, root = deltas.shape[1:], np.sqrt(self._weights)
+        """Vectors u and strengths s such that (δ|δ)/2 gains Σ s (u·δ)².
+
+        `deltas` are scaled by each harmonic's share of the signal.
+        """
+        shape, root = deltas.shape[1:], np.sqrt(self._weights) * (self._sizes + 1e-9)
 
         def flat(values: Array) -> Array:
             return np.ascontiguousarray(values).view(float).ravel()
@@ -258,7 +264,7 @@ class Compression:
         def error(vector: Array) -> Array:
             return flat(self._gram_error(vector.view(complex).reshape(shape) / root) / root)
 
-        probes = np.array([flat(delta * root) for delta in deltas])
+        probes = np.array([flat(delta * np.sqrt(self._weights)) for delta in deltas])
         left, sizes, directions = np.linalg.svd(probes, full_matrices=False)
         reach = np.abs(left * sizes).max(axis=0)
         images: list[Array] = []
