@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from common import PHENOM_D, REF, exact_of, record_of
+from common import REF, exact_of, record_of
 
 from lisamesh import InputError
 from lisamesh.likelihood.compression import Compression
@@ -12,7 +12,7 @@ from lisamesh.likelihood.meshfree import MeshfreeLikelihood, choose_probes
 from lisamesh.physics.constants import DAY
 from lisamesh.physics.frames import lisa_time
 from lisamesh.physics.parameters import Source
-from lisamesh.physics.waveforms import Harmonic
+from lisamesh.physics.waveforms import waveform_named
 
 ARRIVAL = lisa_time(REF, record_of().detector.orbit) - REF.coalescence_time
 
@@ -70,22 +70,8 @@ def test_abrupt_ends_leave_the_peak_at_the_truth(before, after):
     assert np.sqrt(np.sum(residual * exact.inverse_covariance(residual))) < 0.02
 
 
-class ThreeHarmonics:
-    """A toy: each harmonic is the (2,2) one, scaled in frequency."""
-
-    name, last_frequency = "toy", 0.5
-    harmonics = (*PHENOM_D.harmonics, Harmonic(3, (0.5, 0, 0.5, 0, 0), (0, 1, 0, 0, 0)),
-                 Harmonic(4, (0.5, 0, 0, 0, -0.5), (0, 1, 0, -1, 0)))  # fmt: skip
-    reference_frequency = PHENOM_D.reference_frequency
-
-    def __call__(self, intrinsic, frequencies):
-        rows = [PHENOM_D(intrinsic, frequencies * 2 / m)[0] for m in (2, 4)]
-        # An odd harmonic needs an unwrapped phase, so this one borrows the (2,2) phase unscaled.
-        return np.array([rows[0], 0.1 * rows[0], 0.05 * rows[1] ** 2 / (abs(rows[1]) + 1e-300)])
-
-
 def test_many_harmonics_with_their_cross_terms(cloud):
-    waveform, noise = ThreeHarmonics(), record_of(sources=[])
+    waveform, noise = waveform_named("IMRPhenomXHM"), record_of(sources=[])
     record = replace(noise, channels=noise.channels + noise.signal_of(REF, waveform))
     offsets = cloud[:, 4:] - REF.batch[:, 4:]
     near = cloud[(abs(offsets[:, 1:6]) < 0.5).all(axis=1)]

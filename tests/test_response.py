@@ -52,17 +52,26 @@ def barycentric_strain(source, step=2.5, days=12):
 
 
 @pytest.mark.parametrize(
-    ("generation", "position", "rotation"), [(1, 0, 0), (2, 0, 0), (1, 0.4, 1.0)]
+    ("generation", "position", "rotation", "orbit"),
+    [
+        (1, 0, 0, "equal"),
+        (2, 0, 0, "equal"),
+        (1, 0.4, 1.0, "equal"),
+        (1, 0.4, 1.0, "keplerian"),
+        (2, 0.4, 1.0, "file"),
+    ],
 )
-def test_against_lisagwresponse_and_pytdi(tmp_path, generation, position, rotation):
+def test_against_lisagwresponse_and_pytdi(tmp_path, generation, position, rotation, orbit):
+    kind = lisaorbits.EqualArmlengthOrbits if orbit == "equal" else lisaorbits.KeplerianOrbits
+    orbits = kind(lambda1=rotation, m_init1=position - rotation)
+    orbits.write(tmp_path / "orbits.h5", dt=DAY / 4, size=40, t0=REF.coalescence_time - 5 * DAY)
+    phases = {"initial_position": position, "initial_rotation": rotation}
     detector = {
-        "tdi_generation": generation,
-        "initial_position": position,
-        "initial_rotation": rotation,
-    }
+        "equal": phases,
+        "keplerian": phases | {"orbit": "Keplerian"},
+        "file": {"orbit": tmp_path / "orbits.h5"},
+    }[orbit] | {"tdi_generation": generation}
     record = record_of(before=2 * DAY, after=DAY / 4, step=5.0, zero_noise=True, detector=detector)
-    orbits = lisaorbits.EqualArmlengthOrbits(lambda1=rotation, m_init1=position - rotation)
-    orbits.write(tmp_path / "orbits.h5", dt=DAY / 4, size=40, t0=record.start - 3 * DAY)
     wave = lisagwresponse.ReadStrain(
         *barycentric_strain(REF), gw_beta=REF.ecliptic_latitude, gw_lambda=REF.ecliptic_longitude,
         orbits=tmp_path / "orbits.h5", orbit_interp_order=5,
@@ -79,7 +88,9 @@ def test_against_lisagwresponse_and_pytdi(tmp_path, generation, position, rotati
     xyz = [c.build(delays, 1 / record.step)(links, unit="frequency") for c in MICHELSON[generation]]
 
     theirs, ours = XYZ_TO_AET @ np.array(xyz)[:, 100:-100], record.channels
-    weighting = Weighting(record.noise, record.detector, 1e-4, 0.08)
+    weighting = Weighting(
+        record.noise, record.detector, 1e-4, 0.08, "AET" if orbit == "equal" else "AE"
+    )
     weigh = InverseCovariance(weighting, record.step, record.size, record.missing)
     error, norm = (np.sum(x * weigh(x)) for x in (theirs - ours, theirs))
     assert error / norm / 2 < 1e-7  # the mismatch, with nothing fitted

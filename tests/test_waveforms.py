@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from lisamesh import InputError
 from lisamesh.physics.constants import SOLAR_MASS
-from lisamesh.physics.waveforms import chirps
+from lisamesh.physics.waveforms import chirps, waveform_named
 
 spins = st.floats(-0.99, 0.99)
 binaries = st.builds(
@@ -37,6 +37,38 @@ def test_polarisations_equal_lalsimulation():
         (cross, -1j * at(np.cos(iota), harmonic.cross)),
     ):
         np.testing.assert_allclose(factor * ours, expected.data.data[bins], rtol=1e-5, atol=0)
+
+
+@given(binaries, st.floats(0, np.pi), st.floats(0, 6.28), st.sampled_from(["XAS", "XHM"]))
+def test_phenom_x_harmonics_sum_to_lalsimulation(intrinsic, iota, phase, family):
+    waveform, at = waveform_named(f"IMRPhenom{family}"), np.polynomial.polynomial.polyval
+    f_ref = waveform.reference_frequency(intrinsic)
+    f = lal.CreateREAL8Sequence(40)
+    f.data = np.geomspace(f_ref / 30, 2 * f_ref, 40)
+    intrinsic[1] *= 0.999  # at equal masses LAL leaves the odd harmonics out
+    expected = lalsimulation.SimInspiralChooseFDWaveformSequence(
+        np.pi / 2 - phase, *(intrinsic[:2] * lal.MSUN_SI), 0, 0, intrinsic[2], 0, 0, intrinsic[3],
+        waveform.reference_frequency(intrinsic), 1e6 * lal.PC_SI, iota, None,
+        getattr(lalsimulation, waveform.name), f,
+    )  # fmt: skip
+    factors = [
+        np.array([at(np.cos(iota), plus), -1j * at(np.cos(iota), cross)])
+        * np.sin(iota) ** (m % 2)
+        * np.exp(-1j * m * phase)
+        for m, plus, cross in waveform.harmonics
+    ]
+    strain = waveform(intrinsic, f.data)
+    for ours, theirs in zip(np.transpose(factors) @ strain, expected, strict=True):
+        assert np.all(abs(ours - theirs.data.data) < 1e-3 * abs(strain).max(axis=0))
+
+
+def test_higher_harmonics_phases_are_continuous_up_to_equal_masses():
+    ratios = np.linspace(0.9, 1, 100)
+    intrinsic = np.column_stack(
+        [1e6 + 0 * ratios, 1e6 * ratios, 0.8 + 0 * ratios, -0.3 + 0 * ratios]
+    )
+    phase = chirps(waveform_named("IMRPhenomXHM"), intrinsic, np.array([3e-3, 6e-3])).phase
+    assert np.abs(np.diff(phase, axis=0)).max() < 0.3
 
 
 @given(binaries)
