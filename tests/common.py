@@ -32,8 +32,8 @@ def rank_of(value, samples):
     return np.mean(samples < value)
 
 
-def assert_contains(samples, source):
-    truth = all_columns(source, EqualArmOrbit())
+def assert_contains(samples, source, orbit=None):
+    truth = all_columns(source, orbit or EqualArmOrbit())
     for name in (
         "chirp_mass",
         "mass_ratio",

@@ -72,7 +72,7 @@ def test_higher_harmonics_are_noticed_fitted_and_sampled(orbit_file, tmp_path):
     (found,), gains = results.sources, results.data["waveform_comparison"]
     assert found.waveform == "IMRPhenomXHM" and gains["IMRPhenomXHM"] > gains["IMRPhenomXAS"] + 100
     assert results.data["channels"] == "AE" and found.checks["residual_snr"] < 9
-    assert_contains(found.samples, SOURCE)
+    assert_contains(found.samples, SOURCE, read_orbits(orbit_file))
     rows = found.samples[:3]
     np.testing.assert_allclose(
         found.likelihood("exact")(rows), rows["log_likelihood"], rtol=0, atol=0.05

@@ -101,7 +101,7 @@ def with_value(field, row, value):
         ("obs/tdi", lambda table: np.delete(table, 50, axis=0), "uneven time axis: a step of 20 s"),
         ("obs/tdi", with_value("Y", 7, np.inf), "infinite value at t = 9654470 s"),
         ("obs/tdi", with_value("t", 7, np.nan), "time that is not finite"),
-        ("obs/config/orbit_type", lambda _: "keplerian", "only equal arms"),
+        ("obs/config/orbit_type", lambda _: "numerical", "path of their lisaorbits file"),
         ("obs/config/nominal_arm_length", lambda _: "long", "bad entry"),
         ("instru/config/TDI_GENERATION", lambda _: 3, "detector.tdi_generation"),
     ],
@@ -121,7 +121,7 @@ def test_truncated_foreign_and_missing_files(data_file, tmp_path):
         "none.h5": "no file",
     }.items():
         with pytest.raises(InputError, match=message):
-            read_sangria(tmp_path / name)
+            lisamesh.search(tmp_path / name)
 
 
 @pytest.mark.parametrize("confusion", [False, True])

@@ -23,7 +23,7 @@ def _add_search_options(command: argparse.ArgumentParser) -> None:
     add("--zero-noise", action="store_true", help="leave the noise out of the example")
     add("--config", metavar="TOML", help="settings and priors; the options here win over it")
     add("--seed", type=int, help="the same seed gives the same results (default 0)")
-    add("--waveform", metavar="NAME", help="IMRPhenomD, or MLDC2PN (the default for MLDC data)")
+    add("--waveform", metavar="NAME", help="IMRPhenomD, IMRPhenomXAS, IMRPhenomXHM or MLDC2PN")
     add("--no-report", dest="report", action="store_false", help="draw no plots")
     add("--overwrite", action="store_true", help="replace the results that are in OUT")
 

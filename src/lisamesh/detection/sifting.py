@@ -126,18 +126,17 @@ class Sifter:
         Returns each one's gain in ln L over the present family.
         """
         residual, present = self.residual, self.residual.waveform
-        fits: dict[Waveform, list] = {family: [] for family in families}
-        gains, widest = dict.fromkeys((present, *families), 0.0), max(families, key=fastest)
+        fits: dict[Waveform, list] = {family: [] for family in (present, *families)}
         for source in self.sources:
-            point, box = source.peaks[0, :7], search_box(present)
+            point, widest = source.peaks[0, :7], max(fits, key=fastest)
             data = residual.whitened_along(point, first_fit=True, waveform=widest)
-            earlier = landscape_about(data, source.fit, point, box, widest)
-            height = earlier.climb(point).value
-            for family in families:
+            earlier = landscape_about(data, source.fit, point, search_box(present), widest)
+            for family, found in fits.items():
                 model = replace(data.model, waveform=family)
                 landscape, peaks = in_family(model, data.limits[0], earlier, source.peaks[:, :7])
-                fits[family].append((landscape.source_at(peaks[0].point), peaks))
-                gains[family] += peaks[0].value - height
+                found.append((landscape.source_at(peaks[0].point), peaks))
+        totals = {family: sum(p[0].value for _, p in found) for family, found in fits.items()}
+        gains = {family: total - totals[present] for family, total in totals.items()}
         best = max(gains, key=gains.__getitem__)
         # The bins cost each family a little, in proportion to the SNR².
         if gains[best] > _CLEARLY_BETTER + 1e-5 * sum(source.snr**2 for source in self.sources):
