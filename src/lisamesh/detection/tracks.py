@@ -168,7 +168,8 @@ def _sharpen(record: TdiRecord, noise: NoiseEstimate, track: Track) -> None:
     if track.chirp:
         chirp, points = sharpened(record, noise, track.chirp, track.points), track.points
         errors = (points["frequency"] - chirp.frequency(points["time"])) * points["duration"]
-        track.chirp = chirp if np.sqrt(np.mean(errors**2)) < _SCATTER else track.chirp
+        if np.sqrt(np.mean(errors**2)) < _SCATTER and chirp.lisa_time > points["time"][-1]:
+            track.chirp = chirp
 
 
 def find_tracks(record: TdiRecord, noise: NoiseEstimate, sharpen: bool = True) -> list[Track]:
