@@ -26,7 +26,7 @@ def test_runs_are_merged_and_give_a_known_posterior():
     assert found.points[:, 1].std() == pytest.approx(0.02, rel=0.07)
 
 
-def test_an_interrupted_run_resumes_with_the_same_samples(tmp_path, monkeypatch):
+def test_an_interrupted_run_resumes_with_the_same_samples(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(nested, "_CHECKPOINT_INTERVAL", 0.25)
     calls = []
 
@@ -45,7 +45,7 @@ def test_an_interrupted_run_resumes_with_the_same_samples(tmp_path, monkeypatch)
     with pytest.raises(KeyboardInterrupt):
         run(0.9 * needed, tmp_path / "source_1")
     assert np.array_equal(run(np.inf, tmp_path / "source_1").points, whole.points)
-    assert len(calls) < needed
+    assert len(calls) < needed and "Traceback" not in capsys.readouterr().err
 
     (file,) = tmp_path.iterdir()
     file.write_bytes(file.read_bytes()[:100])
@@ -68,6 +68,8 @@ def test_dynesty_agrees_with_the_default_sampler(tmp_path, likelihood, coordinat
         "banded": {"nodes": 100, "bands": 30, "spacing": "snr", "time_window": 200},
         "dynesty": {"live_points": 160, "walks": 20, "dlogz": 0.1, "coordinates": coordinates},
     }
+    if coordinates == "fitted":  # a speck in the LISA frame, as from a counterpart
+        config["priors"]["ecliptic_latitude"] = [-0.401, -0.399]
     options = {"start": REF._asdict(), "config": config, "likelihood": likelihood, "samples": 500}
     (ours,) = lisamesh.infer(data_file, **options).sources
     folder = tmp_path / "out"

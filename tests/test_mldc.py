@@ -11,12 +11,18 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import lisamesh
+from lisamesh.analysis import Analysis
 from lisamesh.data.conditioning import model_weighting
 from lisamesh.data.covariance import InverseCovariance
 from lisamesh.data.mldc import ARM_LENGTH, CHALLENGE_DEFAULTS
+from lisamesh.data.noise_estimate import NoiseEstimate
 from lisamesh.data.reading import read_record
 from lisamesh.data.simulation import signal_in, simulate_record
+from lisamesh.detection.published.channels import alone
+from lisamesh.detection.published.square_grid import GridSearch
+from lisamesh.detection.whitened import WhitenedData
 from lisamesh.examples import example_settings
+from lisamesh.likelihood.fstatistic import point_of
 from lisamesh.physics import tapered_inspiral
 from lisamesh.physics.constants import DAY, SOLAR_MASS
 from lisamesh.physics.detector import XYZ_TO_AET, Detector
@@ -219,6 +225,23 @@ def test_the_published_search(tmp_path, short):
         assert found.stages[stage]["chirp_mass"] == pytest.approx(truth["chirp_mass"], rel=share)
         assert found.stages[stage]["lisa_time"] == pytest.approx(truth["lisa_time"], abs=seconds)
     assert found.snr > 0.994 * np.sqrt(inner_product(short.record)(*[short.signal] * 2).sum())
+
+
+def test_the_square_grid_starts_from_equal_masses():
+    source = example_settings("mldc-1.2.1")["sources"][0] | {"mass_1": 2e6, "mass_2": 2e6}
+    record = simulated("mldc-1.2.1", start=1.3e7, duration=6 * DAY, sources=[source]).record
+    noise = NoiseEstimate(model_weighting(record, SETTINGS))
+    start = point_of(Source(**source), record.detector.orbit)[:5]
+    best = GridSearch(WhitenedData(*alone(record, noise, "X"), WAVEFORM), start)()[-1]
+    assert best.point[0] == pytest.approx(start[0], abs=0.02)
+
+
+def test_infer_forgets_the_triggers_of_a_source_that_it_has_subtracted(tmp_path):
+    source = example_settings("binary1")["sources"][0] | {"coalescence_time": 19 * DAY}
+    record = simulated("mldc-1.2.1", duration=20 * DAY, step=30.0, sources=[source]).record
+    settings = SETTINGS.over({"search": {"minimum_mass": 1e6}})
+    (found,) = Analysis(record, settings, lambda *_: None).search([source]).results.sources
+    assert found.checks["residual_snr"] < 7
 
 
 def test_a_late_mergers_likelihood_follows_its_own_arrival_times(tmp_path):
