@@ -25,7 +25,8 @@ from lisamesh.physics.frames import all_columns, direction, lisa_time
 from lisamesh.physics.parameters import Source
 from lisamesh.physics.response import Response
 from lisamesh.physics.signal import SignalModel
-from lisamesh.physics.waveforms import IMRPhenomD, chirps
+from lisamesh.physics.unwrapping import chirps
+from lisamesh.physics.waveforms import IMRPhenomD
 from lisamesh.settings import Settings
 
 DETECTOR, WAVEFORM = Detector(), IMRPhenomD()

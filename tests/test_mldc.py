@@ -30,7 +30,8 @@ from lisamesh.physics.frames import all_columns
 from lisamesh.physics.noise import NOISE_MODELS
 from lisamesh.physics.orbits import EqualArmOrbit
 from lisamesh.physics.parameters import Source
-from lisamesh.physics.waveforms import MLDC2PN, chirps
+from lisamesh.physics.unwrapping import chirps
+from lisamesh.physics.waveforms import MLDC2PN
 from lisamesh.settings import DetectorSettings, Settings, SimulationSettings
 
 WAVEFORM, SETTINGS = MLDC2PN(), Settings(channels="AE").over(CHALLENGE_DEFAULTS)

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from lisamesh import InputError
 from lisamesh.physics.constants import SOLAR_MASS
-from lisamesh.physics.waveforms import chirps, waveform_named
+from lisamesh.physics.unwrapping import chirps
+from lisamesh.physics.waveforms import waveform_named
 
 spins = st.floats(-0.99, 0.99)
 binaries = st.builds(

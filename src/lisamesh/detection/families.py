@@ -9,7 +9,8 @@ from ..likelihood.spectrum import Spectrum
 from ..physics.parameters import Source, from_smooth
 from ..physics.shifts import best_shift
 from ..physics.signal import SignalModel
-from ..physics.waveforms import Waveform, chirps, dominant
+from ..physics.unwrapping import chirps
+from ..physics.waveforms import Waveform, dominant
 from .chains import climb_again
 from .peaks import Landscape, Peak, distinct, full_box
 

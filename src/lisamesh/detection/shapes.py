@@ -8,7 +8,8 @@ from scipy.interpolate import CubicSpline
 
 from ..arrays import Array, compiled
 from ..physics.parameters import chirp_mass
-from ..physics.waveforms import Waveform, chirps, time_to_merger
+from ..physics.unwrapping import chirps
+from ..physics.waveforms import Waveform, time_to_merger
 
 SMALLEST_RATIO, LARGEST_SPIN = 0.1, 0.99
 _MASS = 1e6  # at which the table is made

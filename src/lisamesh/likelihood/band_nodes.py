@@ -11,7 +11,7 @@ from ..arrays import Array
 from ..meshfree.region import Region, farthest_points
 from ..physics.parameters import from_smooth, to_chirp_times, to_smooth
 from ..physics.shifts import best_shift
-from ..physics.waveforms import chirps
+from ..physics.unwrapping import chirps
 from ..settings import BandedSettings
 from .bands import Bands
 

@@ -18,7 +18,7 @@ from ..meshfree.region import Region
 from ..physics.band_response import average, band_constants
 from ..physics.parameters import Source, from_smooth, smooth_point, to_smooth
 from ..physics.shifts import best_shift
-from ..physics.waveforms import chirps
+from ..physics.unwrapping import chirps
 from ..settings import BandedSettings
 from .band_nodes import place_nodes
 from .bands import Bands, PhaseSeparable

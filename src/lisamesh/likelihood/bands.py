@@ -19,7 +19,7 @@ from ..physics.band_response import BandResponse, band_carrier
 from ..physics.frames import lisa_time
 from ..physics.parameters import Source, require_physical
 from ..physics.response import LANES, Response
-from ..physics.waveforms import chirps
+from ..physics.unwrapping import chirps
 from .base import Likelihood
 from .exact import ExactLikelihood
 

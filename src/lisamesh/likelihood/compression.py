@@ -20,7 +20,7 @@ from ..physics.frames import lisa_time
 from ..physics.parameters import Source, chirp_mass
 from ..physics.response import LANES, Response, to_blocks
 from ..physics.signal import last_frequency_seen
-from ..physics.waveforms import chirps
+from ..physics.unwrapping import chirps
 from .exact import ExactLikelihood
 
 _CARRIER_POINTS = 512

@@ -19,7 +19,8 @@ from ..physics.orbits import Orbit
 from ..physics.parameters import Source, from_smooth, to_smooth
 from ..physics.response import LANES, Response
 from ..physics.signal import SignalModel
-from ..physics.waveforms import Waveform, chirps
+from ..physics.unwrapping import chirps
+from ..physics.waveforms import Waveform
 from .spectrum import Cut, Spectrum
 
 _BINS = 192

@@ -13,7 +13,7 @@ from ..physics.orbits import Orbit
 from ..physics.parameters import Source, from_smooth
 from ..physics.response import LANES, Response
 from ..physics.signal import SignalModel
-from ..physics.waveforms import chirps
+from ..physics.unwrapping import chirps
 from .fstatistic import BinnedStatistic, bin_starts, point_of
 from .spectrum import Spectrum
 

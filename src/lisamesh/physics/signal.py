@@ -15,7 +15,8 @@ from .detector import Detector
 from .frames import lisa_time
 from .parameters import Source, chirp_mass, require_physical
 from .response import Response, highest_frequency
-from .waveforms import Waveform, chirps, frequency_at
+from .unwrapping import chirps
+from .waveforms import Waveform, frequency_at
 
 LATEST_MERGER = 365 * DAY  # after the data end; the buffer has to reach it
 _RESPONSE_POINTS = 2048  # the response is smooth: a spline through these is good to 1e-7
