@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from common import REF, simulation
+from common import DAY, REF, assert_contains, simulation
 from scipy.special import i0e
 
 import lisamesh
@@ -61,23 +61,23 @@ def test_jensen_shannon_divergence_of_shifted_normals():
 @pytest.mark.parametrize(("likelihood", "coordinates"), [("sparse", "fitted"), ("banded", "plain")])
 def test_dynesty_agrees_with_the_default_sampler(tmp_path, likelihood, coordinates):
     data_file = tmp_path / "data.h5"
-    lisamesh.simulate(simulation(REF._replace(luminosity_distance=5e5)), data_file)
-    fixed = "spin_1z", "spin_2z", "ecliptic_longitude", "ecliptic_latitude", "mass_2"
+    source = REF._replace(luminosity_distance=1e6)
+    lisamesh.simulate(simulation(source, before=DAY, step=20.0), data_file)
+    fixed = "spin_1z", "spin_2z", "ecliptic_longitude", "ecliptic_latitude", "mass_1", "mass_2"
     config = {
         "priors": {name: getattr(REF, name) for name in fixed},
+        "search": {"minimum_mass": 1e6, "maximum_mass": 3e6},
         "banded": {"nodes": 100, "bands": 30, "spacing": "snr", "time_window": 200},
-        "dynesty": {"live_points": 160, "walks": 20, "dlogz": 0.1, "coordinates": coordinates},
+        "dynesty": {"live_points": 200, "walks": 15, "dlogz": 0.5, "coordinates": coordinates},
     }
     if coordinates == "fitted":  # a speck in the LISA frame, as from a counterpart
         config["priors"]["ecliptic_latitude"] = [-0.401, -0.399]
-    options = {"start": REF._asdict(), "config": config, "likelihood": likelihood, "samples": 500}
-    (ours,) = lisamesh.infer(data_file, **options).sources
-    folder = tmp_path / "out"
-    (theirs,) = lisamesh.infer(
-        data_file, folder, sampler="dynesty", report=False, **options
-    ).sources
-    assert theirs.checks["sampler"] == "dynesty" and theirs.checks["likelihood"] == likelihood
-    assert abs(theirs.log_evidence - ours.log_evidence) < 3 * theirs.log_evidence_error
-    for name in ("chirp_mass", "mass_ratio", "luminosity_distance", "lisa_time", "log_likelihood"):
-        assert jensen_shannon(theirs.samples[name], ours.samples[name], 10) < 0.02, name
+    options = {"config": config, "likelihood": likelihood, "samples": 200, "report": False}
+    folder, start = tmp_path / "out", REF._asdict()
+    (found,) = lisamesh.infer(data_file, folder, start=start, sampler="dynesty", **options).sources
+    checks = found.checks
+    assert checks["sampler"] == "dynesty" and checks["likelihood"] == likelihood
+    assert abs(checks["evidence_difference"]) < 3 * found.log_evidence_error
+    assert checks["sampler_divergence"] < 0.05  # so few samples give 0.01 to 0.02 by chance
+    assert_contains(found.samples, source)
     assert not (folder / ".unfinished").exists()

@@ -153,6 +153,9 @@ def test_a_bad_first_build_is_caught_and_mended(data_file, finished_run, monkeyp
     rows = source.samples[:40]
     assert np.abs(source.likelihood("exact")(rows) - rows["log_likelihood"]).max() < 0.05
     assert source.log_evidence == pytest.approx(finished_run[1].sources[0].log_evidence, abs=0.08)
+    assert source.samples["spin_2z"].std() == pytest.approx(
+        finished_run[1].sources[0].samples["spin_2z"].std(), rel=0.07
+    )
 
 
 def test_a_check_that_cannot_pass_gives_no_posterior(data_file, tmp_path, monkeypatch, capsys):

@@ -99,8 +99,7 @@ def locate(
 ) -> tuple[Walkers, Array]:
     """Walkers close to the posterior, and a somewhat wider cloud of sources to guide the fit."""
     progress("Exploring", 0.0)
-    # Tempering widens the posterior, to find its far parts, but must not drown the signal.
-    beta = float(np.clip(100 / max(peaks[0].snr, 1) ** 2, 0.25, 1))
+    beta = _hottest(peaks[0].value)
     fixed_amplitude = not coordinates.are_free(*AMPLITUDES)
     first = coordinates.with_free_amplitudes() if fixed_amplitude else coordinates
     seeds = starting_points(landscape, peaks, first, beta, rng)
@@ -114,12 +113,29 @@ def locate(
         walkers = _constrained(walkers, coordinates, beta)
         _spread(walkers, beta, progress)
 
-    guide = walkers.sources()
+    return walkers, _cooled(walkers, beta, progress)
+
+
+def spread_again(walkers: Walkers, progress: Progress) -> Array:
+    """For walkers that an edge held in. Cold chains would fill the new room too slowly to tell."""
+    beta = _hottest(walkers.history[-1].log_likelihood.max())
+    _spread(walkers, beta, progress)
+    return _cooled(walkers, beta, progress)
+
+
+def _hottest(log_likelihood: float) -> float:
+    """Tempering widens the posterior, to find its far parts, but must not drown the signal."""
+    return float(np.clip(50 / max(log_likelihood, 0.5), 0.25, 1))
+
+
+def _cooled(walkers: Walkers, beta: float, progress: Progress) -> Array:
+    """Cool the walkers, and return their sources from while they were still warm."""
+    guide, rng = walkers.sources(), walkers.rng
     while True:
         progress("Cooling", beta)
         walkers.history, beta = cool(walkers.history, beta, rng)
         if beta == 1:
-            return walkers, guide
+            return guide
         walkers.history = explore(walkers.target, walkers.history, beta, rng)
         guide = walkers.sources() if beta < 0.5 else guide
 

@@ -17,7 +17,7 @@ from ..sampling.sampler import WALKERS, Samples, explore, sample
 from ..settings import Settings
 from .checks import ERROR_LIMIT, Checks, check
 from .coordinates import Coordinates
-from .exploration import TOLERANCE, Progress, Walkers, locate, without_stragglers
+from .exploration import TOLERANCE, Progress, Walkers, locate, spread_again, without_stragglers
 from .reweighting import carry_over, reweight
 from .target import MergerTarget
 
@@ -112,7 +112,9 @@ def _settle(
         if settled and not (checks.at_edge or recompress):
             return samples, checks, rebuilds
         if checks.at_edge:  # these samples were cut off
-            guide, margin, samples = np.vstack([guide, sources]), 1.5 * margin, None
+            walkers.history = [samples.population.take(slice(-WALKERS // 2, None))]
+            guide = np.vstack([guide, sources, spread_again(walkers, progress)])
+            margin, samples = 1.25 * margin, None
         else:
             guide, tolerance = sources, tolerance / 1.6
             if recompress:  # more frequencies cost little, and a further build much
