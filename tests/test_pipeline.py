@@ -136,6 +136,19 @@ def test_samples_follow_the_likelihood_that_was_asked_for(data_file, name):
     )
 
 
+def test_a_prior_far_narrower_than_the_likelihood_is_filled_evenly(tmp_path):
+    source = REF._replace(luminosity_distance=1e6)
+    lisamesh.simulate(simulation(source, before=DAY, step=20.0), tmp_path / "data.h5")
+    priors = {"ecliptic_longitude": [2.199, 2.201], "ecliptic_latitude": [-0.401, -0.399]}
+    priors |= {"spin_1z": [0.199, 0.201], "spin_2z": 0.4}
+    config = {"priors": priors, "search": {"minimum_mass": 1e6, "maximum_mass": 3e6}}
+    options = {"start": REF._asdict(), "config": config, "samples": 2000}
+    (found,) = lisamesh.infer(tmp_path / "data.h5", **options).sources
+    for name in ("ecliptic_longitude", "ecliptic_latitude", "spin_1z"):
+        shares = np.histogram(found.samples[name], 5, priors[name])[0] / len(found.samples)
+        np.testing.assert_allclose(shares, 0.2, atol=0.03)
+
+
 def huddled(*arguments):
     """Walkers, and so a first region, several times narrower than the posterior in spin."""
     walkers = exploration.locate(*arguments)[0]

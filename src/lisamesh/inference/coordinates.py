@@ -135,8 +135,13 @@ class Coordinates:
         prior, columns = self.prior, all_columns(Source(*sources.T), self.orbit)
 
         def clipped(values: Array, low: Any, high: Any) -> Array:
-            inset = 1e-6 * rng.random(len(values)) * np.minimum(high - low, np.abs(values) + 1)
-            return np.clip(values, low + inset, high - inset)
+            # Walkers that all sat on a bound would stay there, because moves are fitted to them.
+            depth, scale = rng.random((2, len(values)))
+            room = np.minimum(high - low, np.maximum(values.std(), 1e-6 * (np.abs(values) + 1)))
+            inset = room * depth * 10 ** np.minimum(6 - 12 * scale, 0)
+            return np.where(
+                values <= low, low + inset, np.where(values >= high, high - inset, values)
+            )
 
         moved = {}
         for name, part in prior.parts.items():
