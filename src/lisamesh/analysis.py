@@ -18,14 +18,13 @@ from .data.stretch import stretch_of
 from .detection.mergers import Search
 from .detection.published.search import PublishedSearch
 from .detection.residual import Residual
-from .detection.spectrogram import Spectrogram
 from .errors import InputError
 from .inference.coordinates import Coordinates
 from .inference.exploration import Progress
 from .inference.priors import Prior
 from .likelihood.neighbours import coupling
 from .measurement import Measurement
-from .physics.constants import DAY, HOUR
+from .physics.constants import DAY
 from .physics.frames import BARYCENTRIC_ANGLES, LISA_ANGLES, lisa_time
 from .physics.parameters import Source, to_smooth
 from .physics.signal import SignalModel, ringdown_time
@@ -99,11 +98,6 @@ class Analysis:
             {name: version(name) for name in packages},
         )
         return Findings(results, [candidate.peaks for candidate in candidates])
-
-    def spectrogram(self) -> Spectrogram:
-        record = self.record
-        noise = choose_noise(record, self.settings, cleaned=False)[0]
-        return Spectrogram.of(record, noise, min(4 * HOUR, (record.end - record.start) / 8))
 
     def measure(self, findings: Findings, checkpoint: Checkpoint | None = None) -> Results:
         """Each posterior is given the search's fits of the others, so their order is immaterial."""

@@ -10,6 +10,7 @@ from .arrays import Array
 from .data.covariance import Weighting
 from .data.noise_estimate import NoiseEstimate
 from .data.record import TdiRecord
+from .data.stretch import gap_covers_merger
 from .detection.candidates import landscape_about
 from .detection.chains import run_chains
 from .detection.families import harmonic_landscape, has_harmonics_to_fit, with_harmonics
@@ -23,7 +24,6 @@ from .inference.posterior import infer_posterior
 from .inference.priors import Prior
 from .likelihood.exact import ExactLikelihood
 from .likelihood.fstatistic import FStatistic
-from .physics.constants import SOLAR_MASS
 from .physics.parameters import Source
 from .physics.waveforms import waveform_named
 from .results.assembly import with_posterior, without_posterior
@@ -32,7 +32,6 @@ from .settings import Settings
 from .threads import exit_with_parent, managed_threads
 
 _TIME_SLACK = 1500.0  # s; covers the delay between the frames, and a fit's error
-_MERGER_LENGTH, _HARMLESS_GAP = 50, 2  # total masses on each side, as a time; and samples
 _IN_A_GAP = "A gap covers its merger, which splits the posterior into peaks that may be missed."
 
 
@@ -56,9 +55,7 @@ class Measurement:
         slack = _TIME_SLACK + 0.5 * max(time - self.stretch.end, 0)
         if not times.minimum - slack <= time <= times.maximum + slack:
             return without_posterior(found, "It merges outside the prior on time.")
-        missing = self.stretch.start + self.stretch.step * self.stretch.missing
-        merging = _MERGER_LENGTH * (fit.mass_1 + fit.mass_2) * SOLAR_MASS
-        if np.sum(np.abs(missing - time) < merging) > _HARMLESS_GAP:
+        if gap_covers_merger(self.stretch, fit, time):
             return without_posterior(found, _IN_A_GAP)
         waveform, rng = (
             waveform_named(str(found.waveform)),

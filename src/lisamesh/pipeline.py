@@ -21,6 +21,7 @@ from .physics.parameters import Source
 from .physics.waveforms import waveform_named
 from .progress import progress_bars
 from .results.checkpoint import Checkpoint
+from .results.overview import overview_of
 from .results.records import Results
 from .results.storage import require_writable, save_results
 from .settings import NO_SPINS, Settings, SimulationSettings, StartingPoints
@@ -120,7 +121,7 @@ class _Job(NamedTuple):
             results.data |= origin
             if folder and checkpoint:
                 show("Writing", 0.0)
-                picture = analysis.spectrogram() if self.report and starts is None else None
+                picture = overview_of(record, settings, results) if self.report else None
                 require_writable(folder, self.overwrite)  # another run may have finished meanwhile
                 save_results(results, folder, self.report, picture)
                 checkpoint.remove()

@@ -14,6 +14,7 @@ from .covariance import Weighting
 from .record import TdiRecord
 
 _STEPS_TO_A_LATE_MERGER = 4000  # at least, so that trimming the end costs under 2% of its SNR
+_MERGER_LENGTH, _HARMLESS_GAP = 50, 2  # total masses on each side, as a time; and samples
 
 
 def decimated(record: TdiRecord, factor: int) -> TdiRecord:
@@ -32,6 +33,12 @@ def time_in_band(intrinsic: Array, weighting: Weighting, waveform: Waveform) -> 
     return float(
         time_to_merger(0.75 * weighting.low / fastest(waveform), chirp_mass(*intrinsic[:2]))
     )
+
+
+def gap_covers_merger(record: TdiRecord, source: Source, time: float) -> bool:
+    missing = record.start + record.step * record.missing
+    merging = _MERGER_LENGTH * (source.mass_1 + source.mass_2) * SOLAR_MASS
+    return bool(np.sum(np.abs(missing - time) < merging) > _HARMLESS_GAP)
 
 
 def stretch_of(

@@ -18,7 +18,8 @@ from ..physics.waveforms import dominant, waveform_named
 from ..settings import Settings
 from .bank import Group, place_templates
 from .candidates import Candidate
-from .matched_filter import LOUDEST_NOISE, LOUDEST_RESIDUAL, MatchedFilter
+from .family_choice import FIRST_FAMILY, choose_family
+from .matched_filter import LOUDEST_NOISE, MatchedFilter
 from .residual import Residual
 from .sifting import INCONSISTENT, TOO_FAINT, Sifter
 from .significance import Background, is_consistent
@@ -26,7 +27,6 @@ from .tracks import Track, find_tracks
 
 _LOUD = 20.0  # SNR from which a merger is taken out before the noise is measured
 _CHEAP = 1.5e5  # chirp mass; heavier templates are few
-_FIRST_FAMILY, _OTHER_FAMILIES = "IMRPhenomD", ("IMRPhenomXAS", "IMRPhenomXHM")
 _NOISE_ROUNDS = 4
 _NEAR_MISS_RATE = 1.0  # in a year
 
@@ -40,7 +40,7 @@ class Search:
         if not np.nan_to_num(record.channels[:2]).any():
             raise InputError("The data hold nothing but zeros or NaN. Check the file.")
         self.settings, self.progress = settings, progress
-        self.waveform = waveform_named(settings.waveform or _FIRST_FAMILY)
+        self.waveform = waveform_named(settings.waveform or FIRST_FAMILY)
         noise, self.noise_origin = choose_noise(record, settings, cleaned=False)
         self.residual = Residual(record, noise, self.waveform)
         self.rng = np.random.default_rng([settings.seed, 3])
@@ -84,13 +84,11 @@ class Search:
                 return
 
     def _choose_family(self, sifter: Sifter) -> None:
-        """Unless one was named, others are tried if a fit leaves a signal behind."""
-        levels = np.full(len(sifter.filter.bank), LOUDEST_NOISE)
-        left = (sifter.left_by(source, levels)["snr"].max(initial=0) for source in sifter.sources)
-        if not self.settings.waveform and any(snr > LOUDEST_RESIDUAL for snr in left):
+        if not self.settings.waveform and sifter.sources:
             self.progress("Comparing waveforms", 0.0)
-            self.comparison = sifter.change_family(list(map(waveform_named, _OTHER_FAMILIES)))
-            self._settle(sifter, sifter.sources)
+            earlier, self.comparison = self.residual.waveform, choose_family(sifter)
+            if self.residual.waveform != earlier:
+                self._settle(sifter, sifter.sources)
 
     def _take_loud(self, sifter: Sifter) -> None:
         """With the heavy templates, and those that the tracks point to."""

@@ -1,7 +1,6 @@
 """Turn triggers into sources, loudest first. Each is subtracted before the next is looked at."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import count
 from typing import Any
 
@@ -12,11 +11,8 @@ from ..errors import CheckError
 from ..physics.constants import DAY, HOUR, SOLAR_MASS
 from ..physics.parameters import from_smooth
 from ..physics.signal import ringdown_time
-from ..physics.waveforms import Waveform, fastest
-from .candidates import Candidate, estimate, follow_up, landscape_about, refit
-from .families import in_family
+from .candidates import Candidate, estimate, follow_up, refit
 from .matched_filter import TRIGGER, MatchedFilter, Scan
-from .peaks import search_box
 from .residual import Residual
 from .significance import is_consistent
 from .tracks import Track, distance_to_merger
@@ -27,7 +23,6 @@ _OVERLAPPING = 3 * DAY  # between mergers, within which one fit can pull another
 _SAME_MERGER = 200  # total masses, as a time
 _LOUDEST_LEFT_OVER = 30.0, 0.4  # SNR and share of the source's; above both, a second fit is tried
 _REFIT_GAIN, _LARGE_GAIN = 0.1, 3.0  # in ln L
-_CLEARLY_BETTER = 20.0  # in ln L, for a change of waveform family
 _MOST_REFITS = 12  # for each source
 _MOST_TRIES = 100  # and one more for each day
 
@@ -119,33 +114,6 @@ class Sifter:
         rough = cut or doubted or len(residual.waveform.harmonics) > 1
         if others or rough or residual.noise.weighting.correction.lines.count:
             self.refit([*others, candidate], first_fit=True)
-
-    def change_family(self, families: Sequence[Waveform]) -> dict[str, float]:
-        """Take the family that fits the sources together best, if it does so clearly.
-
-        Returns each one's gain in ln L over the present family.
-        """
-        residual, present = self.residual, self.residual.waveform
-        fits: dict[Waveform, list] = {family: [] for family in (present, *families)}
-        for source in self.sources:
-            point, widest = source.peaks[0, :7], max(fits, key=fastest)
-            data = residual.whitened_along(point, first_fit=True, waveform=widest)
-            earlier = landscape_about(data, source.fit, point, search_box(present), widest)
-            for family, found in fits.items():
-                model = replace(data.model, waveform=family)
-                landscape, peaks = in_family(model, data.limits[0], earlier, source.peaks[:, :7])
-                found.append((landscape.source_at(peaks[0].point), peaks))
-        totals = {family: sum(p[0].value for _, p in found) for family, found in fits.items()}
-        gains = {family: total - totals[present] for family, total in totals.items()}
-        best = max(gains, key=gains.__getitem__)
-        # The bins cost each family a little, in proportion to the SNR².
-        if gains[best] > _CLEARLY_BETTER + 1e-5 * sum(source.snr**2 for source in self.sources):
-            residual.waveform = best
-            for source, (fit, peaks) in zip(self.sources, fits[best], strict=True):
-                source.fit, source.peaks = fit, np.array([peak.point for peak in peaks])
-                residual.subtract(source, fit)
-            self.forget()
-        return {family.name: gain for family, gain in gains.items()}
 
     def drop(self, candidate: Candidate) -> None:
         self.sources.remove(candidate)

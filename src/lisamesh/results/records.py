@@ -55,6 +55,7 @@ class Results:
     settings: dict[str, Any]
     data: dict[str, Any]  # what was read, and the band and noise that were used
     versions: dict[str, str]
+    glitches: list[dict[str, Any]] = field(default_factory=list)
 
 
 class Findings(NamedTuple):

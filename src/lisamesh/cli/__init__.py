@@ -1,0 +1,41 @@
+"""The command line: parse, call, show."""
+
+import argparse
+import sys
+from collections.abc import Callable, Sequence
+from typing import NoReturn
+
+import lisamesh
+
+from . import analysis, results, simulation
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"lisamesh: {message}. See `{self.prog} --help`.\n")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="lisamesh", description=lisamesh.__doc__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(name: str, purpose: str, action: Callable[..., int]) -> argparse.ArgumentParser:
+        own = commands.add_parser(name, help=purpose, description=purpose.capitalize() + ".")
+        own.set_defaults(action=action)
+        return own
+
+    for module in (analysis, results, simulation):
+        module.add_commands(command)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = vars(build_parser().parse_args(arguments))
+    try:
+        return options.pop("action")(**options)
+    except lisamesh.LisameshError as error:
+        print("lisamesh:", *str(error).split(), file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("lisamesh: Interrupted.", file=sys.stderr)
+        return 130

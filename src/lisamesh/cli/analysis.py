@@ -1,0 +1,56 @@
+"""The commands that read a data file."""
+
+import argparse
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import lisamesh
+
+_NO_POSTERIOR = 3
+
+
+def _add_search_options(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("data", nargs="?", metavar="FILE", help="TDI data: Sangria's HDF5, or an MLDC header")
+    add("-o", "--output", required=True, metavar="OUT", help="folder for the results")
+    add("--example", metavar="NAME", help="binary1, binary2, mldc-1.2.1 or mldc-1.2.2, for FILE")
+    add("--zero-noise", action="store_true", help="leave the noise out of the example")
+    add("--config", metavar="TOML", help="settings and priors; the options here win over it")
+    add("--seed", type=int, help="the same seed gives the same results (default 0)")
+    add("--waveform", metavar="NAME", help="such as IMRPhenomXHM (default: from the data)")
+    add("--no-report", dest="report", action="store_false", help="draw no plots")
+    add("--overwrite", action="store_true", help="replace the results that are in OUT")
+
+
+def _add_analysis_options(command: argparse.ArgumentParser) -> None:
+    _add_search_options(command)
+    add = command.add_argument
+    add("--samples", type=int, metavar="N", help="effective samples to reach (default 10000)")
+    add("--no-spins", action="store_true", help="fix both spins to zero")
+    add("--likelihood", metavar="NAME", help="meshfree (default), sparse, exact or banded")
+    add("--sampler", metavar="NAME", help="population (default) or dynesty")
+
+
+def _analyse(name: str, **options: Any) -> int:
+    from rich.console import Console
+
+    from ..results.summary import summary
+
+    results = getattr(lisamesh, name)(**options, progress=True)
+    for part in summary(results):
+        Console().print(part)
+    print(f"\nWrote {options['output']}")
+    lacking = name != "search" and any(source.samples is None for source in results.sources)
+    return _NO_POSTERIOR if lacking else 0
+
+
+def add_commands(command: Callable[..., argparse.ArgumentParser]) -> None:
+    def analysis(name: str, purpose: str) -> argparse.ArgumentParser:
+        return command(name, purpose, partial(_analyse, name))
+
+    _add_analysis_options(analysis("run", "find the mergers in a file and give each a posterior"))
+    _add_search_options(analysis("search", "find the mergers in a file, with no posteriors"))
+    infer = analysis("infer", "give posteriors from starting parameters, with no search")
+    _add_analysis_options(infer)
+    infer.add_argument("--start", metavar="TOML", help="[[sources]], each with masses and a time")
