@@ -18,10 +18,10 @@ class Alignment:
         share = compression.power[0] / compression.power[0].sum()
         self.frequency = share @ compression.frequencies
         delay, phase, _ = best_shift(2 * np.pi * np.eye(len(share)), compression.frequencies, share)
-        readers = np.zeros((3, len(compression.power), 2, len(share)))
-        readers[0, 0, 1], readers[1, 0, 1], readers[2, 0, 0] = delay, phase, share
-        self._readers, whole = flat_waves(readers), likelihood.interpolant
-        coefficients = self._readers @ whole.basis.T @ whole.coefficients
+        readers = np.zeros((3, len(compression.power), 3, len(share)))
+        readers[0, 0, 2], readers[1, 0, 2], readers[2, 0, 0] = delay, phase, share
+        self._readers, whole = readers[:, 0], likelihood.interpolant
+        coefficients = flat_waves(readers) @ whole.basis.T @ whole.coefficients
         self._interpolant = replace(whole, coefficients=coefficients, basis=np.eye(3))
 
     def __call__(self, smooth: Array) -> Array:
@@ -31,4 +31,5 @@ class Alignment:
     def of_waveform(self, intrinsic: Array) -> Array:
         """The same from the waveform itself, given masses and spins."""
         parts = np.array_split(intrinsic, len(intrinsic) // 512 + 1)
-        return np.hstack([self._readers @ flat_waves(self._compression.waves(p)).T for p in parts])
+        waves = (self._compression.waves(part, dominant_only=True)[:, 0] for part in parts)
+        return np.hstack([np.einsum("rpf,npf->rn", self._readers, wave) for wave in waves])

@@ -20,7 +20,8 @@ from ..physics.frames import lisa_time
 from ..physics.parameters import Source, chirp_mass
 from ..physics.response import LANES, Response, to_blocks
 from ..physics.signal import last_frequency_seen
-from ..physics.unwrapping import chirps
+from ..physics.trigonometry import phasors
+from ..physics.unwrapping import chirps, emissions
 from .exact import ExactLikelihood
 
 _CARRIER_POINTS = 512
@@ -48,6 +49,25 @@ def _slope_weights(x: Array) -> Array:
     return np.column_stack([(0, 1 / before[0]), inner, (1 / after[-1], 0)])
 
 
+def _rescaling(frequencies: Array, half_m: Array, peak: float) -> Array:
+    """Takes a change φ of the (2,2) phase to (m/2) φ(2f/m): shape (f, harmonics, f).
+
+    Below the frequencies φ goes as f^(-5/3). From the `peak` on, it is only a shift in time.
+    """
+    f, own = frequencies, frequencies / half_m
+    last = np.clip(peak, f[3], f[-1])
+    line = make_interp_spline(f, np.diag(f ** (5 / 3)), 1)
+
+    def phase(at: Array) -> Array:
+        return line(np.maximum(at, f[0])) / at[..., None] ** (5 / 3)
+
+    before, end = phase(np.array([0.8 * last, last]))
+    beyond = np.maximum(own / last - 1, 0)[..., None] * (end - before) / 0.2
+    matrix = half_m[..., None] * (phase(np.minimum(own, last)) + beyond)
+    matrix[0] = np.eye(len(f))
+    return matrix.transpose(2, 0, 1).copy()
+
+
 class Compression:
     """Weights that give ln L near `reference`.
 
@@ -72,6 +92,10 @@ class Compression:
 
         self.response, ratios = self._ratios(sources, self.frequencies)
         self._phase = chirps(self._model.waveform, sources[:1, :4], self.frequencies).phase
+        strain = self._model.waveform(reference.intrinsic, self.frequencies)
+        self._unit = self._envelope(self.frequencies) * np.exp(1j * np.angle(strain))
+        peak = self._model.waveform.reference_frequency(reference.intrinsic)
+        self._rescaling = _rescaling(self.frequencies, half_m, peak)
         self._fold_data()
         # Where the data are missing, the true weights fall below the Gauss weights.
         self._sizes = self._loudness(self._panels.points)[1]
@@ -108,21 +132,21 @@ class Compression:
     def correction_rank(self) -> int:
         return len(self.arrays[-2])
 
-    def waves(self, intrinsic: Array) -> Array:
-        """Amplitude and phase [turns] against the carriers: (n, harmonics, 2, frequencies)."""
-        amplitude, phase, _ = chirps(self._model.waveform, intrinsic, self.frequencies)
+    def waves(self, intrinsic: Array, dominant_only: bool = False) -> Array:
+        """(a + ib) exp(2πi turns) times the carriers: shape (n, harmonics, 3, frequencies).
+
+        All turns follow from those of (2,2). What is left is smooth, even where a harmonic
+        passes through zero.
+        """
+        waveform, f = self._model.waveform, self.frequencies
+        amplitude, phase, _ = chirps(waveform, intrinsic, f)
         turns = (phase - self._phase) / (2 * np.pi)
-        # Past a null, a weak harmonic's phase slips by whole turns. That of (2,2) shows how many.
-        f, waveform = self.frequencies, self._model.waveform
-        merging = f > waveform.reference_frequency(self.reference.intrinsic) / 2
-        for own, (m, *_) in zip(turns.swapaxes(0, 1)[1:], waveform.harmonics[1:], strict=True):
-            expected = (
-                m
-                / 2
-                * make_interp_spline(f, turns[:, 0], 1, axis=1)(np.clip(2 * f / m, f[0], f[-1]))
-            )
-            own -= merging * np.round(own - expected - 0.25)
-        return np.stack([amplitude / self._envelope(self.frequencies), turns], axis=2)
+        if dominant_only or len(waveform.harmonics) == 1:
+            return np.stack([amplitude / self._envelope(f)[0], 0 * turns, turns], axis=2)
+        turns = np.tensordot(turns[:, 0], self._rescaling, 1)
+        rest = np.array([waveform(row, f) for row in intrinsic]) / self._unit
+        rest *= phasors(-2 * np.pi * turns)
+        return np.stack([rest.real, rest.imag, turns], axis=2)
 
     def _envelope(self, frequencies: Array) -> Array:
         return np.exp(self._log_envelope(np.log(frequencies)))
@@ -149,7 +173,8 @@ class Compression:
         )
         self._band = min(max(bands[0, 0], 0.3 * weighting.low), high / 4), high
         x = np.linspace(np.log(self._band[0]), np.log(high), _CARRIER_POINTS)
-        amplitude, _, delays = chirps(model.waveform, sources[:, :4], np.exp(x))
+        strain, delays = emissions(model.waveform, sources[:, :4], np.exp(x))
+        amplitude = np.abs(strain)
         # One source's amplitude could vanish where another's does not. Their mean square cannot.
         envelope = np.sqrt(np.mean(amplitude**2, axis=0)) + 1e-12 * amplitude.max()
         self._log_envelope = CubicSpline(x, np.log(envelope), axis=-1)
@@ -209,9 +234,9 @@ class Compression:
         waveform, detector = self._model.waveform, self._model.detector
         delays, gain = self._delays(np.log(frequencies)), 1 / self._channel_scale(frequencies)
         response = Response(detector, waveform, frequencies, self._time, delays, gain)
-        amplitude, phase, times = chirps(waveform, sources[:, :4], frequencies)
+        strain, times = emissions(waveform, sources[:, :4], frequencies)
         times += lisa_time(Source(*sources.T), self.exact.orbit)[:, None, None]
-        strain = amplitude / self._envelope(frequencies) * np.exp(1j * (phase - phase[0]))
+        strain *= np.exp(-1j * np.angle(strain[0])) / self._envelope(frequencies)
         return response, response(sources, lagging * (times - times[0])) * strain[:, :, None]
 
     def _fold_data(self) -> None:

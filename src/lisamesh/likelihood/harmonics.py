@@ -13,7 +13,7 @@ from ..physics.orbits import Orbit
 from ..physics.parameters import Source, from_smooth
 from ..physics.response import LANES, Response
 from ..physics.signal import SignalModel
-from ..physics.unwrapping import chirps
+from ..physics.unwrapping import emissions
 from .fstatistic import BinnedStatistic, bin_starts, point_of
 from .spectrum import Spectrum
 
@@ -44,7 +44,7 @@ class HarmonicStatistic(BinnedStatistic):
         carriers *= np.exp(-2j * np.pi * f * (time - spectrum.time))
         power = spectrum.weight[0] * np.sum(np.abs(carriers) ** 2, axis=0) + 1e-300
         means = np.add.reduceat(power * f, starts) / np.add.reduceat(power, starts)
-        delays = chirps(model.waveform, intrinsic[None], means).time[0]
+        delays = emissions(model.waveform, intrinsic[None], means)[1][0]
         carriers *= np.repeat(time + delays > start, np.diff(starts, append=len(f)), axis=1)
 
         # Shapes are (channels, bins, harmonics, ...).

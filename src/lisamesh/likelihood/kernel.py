@@ -49,8 +49,13 @@ def _unresolved(turns: Array, power: Array) -> np.float32:
 
 
 @inlined
+def _wave_at(wave: Array, at: int) -> tuple:
+    return wave[at], wave[at + LANES], wave[at + 2 * LANES]
+
+
+@inlined
 def score(source: Array, wave: Array, arrays: tuple, scratch: tuple) -> tuple[float, bool]:
-    """ln L from a source's amplitudes and phases, and whether the frequencies resolve it."""
+    """ln L from a source's wave, and whether the frequencies resolve it."""
     origin, angular, table, slopes, reference, linear, diagonal, cross = arrays[:8]
     vectors, strengths, power = arrays[8:]
     constants, delta, phases, turns = scratch
@@ -62,23 +67,23 @@ def score(source: Array, wave: Array, arrays: tuple, scratch: tuple) -> tuple[fl
         phases[0] = phases[-1] = 0
         for block in range(blocks):
             for lane in range(LANES):
-                phases[LANES * block + lane + 1] = wave[2 * LANES * block + LANES + lane]
+                phases[LANES * block + lane + 1] = wave[LANES * (3 * block + 2) + lane]
     for harmonic in range(len(angular)):
         polarisation_constants(source, angular, harmonic, constants)
         values = unpack(constants)
         for j in range(per_harmonic):
             # max tells the compiler that it is not negative.
             block = max(harmonic * per_harmonic + j, 0)
-            first, at = LANES * block, 2 * LANES * block
+            first, at = LANES * block, 3 * LANES * block
             if not lagging:
                 for lane in range(LANES):
-                    own = wave[at + lane], wave[at + LANES + lane]
+                    own = _wave_at(wave, at + lane)
                     turns[first + lane] = respond(values, table, block, lane, own, None, delta)
                 continue
             for lane in range(LANES):
-                i, own = first + lane, (wave[at + lane], wave[at + LANES + lane])
-                lag = values[8] - slopes[0, i] * (own[1] - phases[i])
-                lag -= slopes[1, i] * (phases[i + 2] - own[1])
+                i, own = first + lane, _wave_at(wave, at + lane)
+                lag = values[8] - slopes[0, i] * (own[2] - phases[i])
+                lag -= slopes[1, i] * (phases[i + 2] - own[2])
                 turns[i] = respond(values, table, block, lane, own, lag, delta)
 
     gain = loss = np.float32(0)

@@ -52,7 +52,7 @@ class MeshfreeLikelihood(LocalLikelihood):
             lambda smooth: flat_waves(compression.waves(from_smooth(smooth))),
             region,
             points,
-            flat_waves(np.stack([snr, 2 * np.pi * snr], axis=1)[None])[0],
+            flat_waves(np.stack([snr, snr, 2 * np.pi * snr], axis=1)[None])[0],
             tolerance,
             rng,
         )

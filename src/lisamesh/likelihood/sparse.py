@@ -29,7 +29,7 @@ class LocalLikelihood(Likelihood):
 
 
 def flat_waves(waves: Array) -> Array:
-    """(n, harmonics, 2, frequencies) to one row a source, in the kernel's layout."""
+    """(n, harmonics, 3, frequencies) to one row a source, in the kernel's layout."""
     return to_blocks(waves.reshape(-1, *waves.shape[2:])).reshape(len(waves), -1)
 
 

@@ -184,11 +184,10 @@ def _channel(table: Array, block: int, at: int, arms: tuple, wave: tuple) -> tup
 def respond(
     c: tuple, table: Array, block: int, lane: int, wave: tuple, lag: float | None, out: Array
 ) -> float:
-    """Write A, E and T of a wave amplitude × exp(2πi turns) at one frequency into `out`.
+    """Write A, E and T of a wave at one frequency into `out`.
 
-    `wave` is (amplitude, turns). Returns the turns with the delay to the constellation added.
+    `wave` is (a, b, turns), for (a + ib) exp(2πi turns). Returns the turns as they arrive.
     """
-    amplitude, turns = wave
     one, two, three = spacecraft(c, table, block, lane, lag)
     arms = (
         _arm(c, table, block, lane, 0, one, two),
@@ -196,9 +195,8 @@ def respond(
         _arm(c, table, block, lane, 2, three, one),
     )
     delay = c[8] + project(c, table, block, DRIFT_ROW * LANES + lane, lag)[0]
-    turns = turns - table[block, FREQUENCY_ROW * LANES + lane] * delay
-    cos, sin = phasor(turns - nearest_whole(turns))
-    phased = amplitude * cos, amplitude * sin
+    turns = wave[2] - table[block, FREQUENCY_ROW * LANES + lane] * delay
+    phased = multiply((wave[0], wave[1]), phasor(turns - nearest_whole(turns)))
     at = _FACTORS * LANES + lane
     a = _channel(table, block, at, arms, phased)
     e = _channel(table, block, at + 12 * LANES, arms, phased)
@@ -223,4 +221,5 @@ def _respond_all(
                 polarisation_constants(source, angular, block // per_harmonic, constants)
             values = unpack(constants)
             for lane in range(LANES):
-                respond(values, table, block, lane, (1.0, 0.0), lags[i, block, lane], channels)
+                lag = lags[i, block, lane]
+                respond(values, table, block, lane, (1.0, 0.0, 0.0), lag, channels)

@@ -15,7 +15,7 @@ from .detector import Detector
 from .frames import lisa_time
 from .parameters import Source, chirp_mass, require_physical
 from .response import Response, highest_frequency
-from .unwrapping import chirps
+from .unwrapping import emissions
 from .waveforms import Waveform, frequency_at
 
 LATEST_MERGER = 365 * DAY  # after the data end; the buffer has to reach it
@@ -136,7 +136,7 @@ class SignalModel:
         """A, E and T with this time origin, switched on and rolled off for any grid given."""
         intrinsic, time = source.intrinsic, float(lisa_time(source, self.detector.orbit))
         coarse = np.geomspace(frequencies[0], frequencies[-1] * 1.001, _RESPONSE_POINTS)
-        delays = chirps(self.waveform, intrinsic[None], coarse).time[0]
+        delays = emissions(self.waveform, intrinsic[None], coarse)[1][0]
         gain = self.gain(coarse, grid) if grid else self.detector.common_factor(coarse)
         response = Response(
             self.detector, self.waveform, coarse, time, delays, gain * np.ones((3, 1))
