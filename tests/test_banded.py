@@ -9,7 +9,7 @@ from scipy.special import logsumexp, sici
 import lisamesh
 from lisamesh.likelihood.band_nodes import mismatches, place_nodes
 from lisamesh.likelihood.bands import Bands
-from lisamesh.meshfree.interpolant import interpolant_through
+from lisamesh.meshfree.fitting import interpolant_through
 from lisamesh.meshfree.region import Region
 from lisamesh.physics.band_response import BandResponse, band_carrier
 from lisamesh.physics.detector import XYZ_TO_AET, Detector

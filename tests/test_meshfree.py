@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lisamesh.meshfree.interpolant import fit_interpolant
+from lisamesh.meshfree.fitting import fit_interpolant
 from lisamesh.meshfree.quadrature import choose_panels
 from lisamesh.meshfree.region import Region
 

@@ -5,18 +5,20 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 
 import scipy.fft
 import scipy.linalg  # loads its BLAS, so that the limit reaches it
 from threadpoolctl import threadpool_limits
 
-_MOST_THREADS = 4  # each holds its own buffers, and more gain little
+# Each thread holds its own buffers, and more than four gain little.
+_MOST_THREADS = ContextVar("most_threads", default=4)
 
 
 def thread_count() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, _MOST_THREADS)
+    return min(cores or 1, _MOST_THREADS.get())
 
 
 @cache
@@ -33,7 +35,11 @@ def exit_with_parent() -> None:
 
 
 @contextmanager
-def managed_threads(most: int = _MOST_THREADS) -> Iterator[None]:
+def managed_threads(most: int | None = None) -> Iterator[None]:
     """Threads for FFTs, whose results do not depend on them, but not for BLAS, whose do."""
-    with threadpool_limits(1), scipy.fft.set_workers(min(thread_count(), most)):
-        yield
+    token = _MOST_THREADS.set(most or _MOST_THREADS.get())
+    try:
+        with threadpool_limits(1), scipy.fft.set_workers(thread_count()):
+            yield
+    finally:
+        _MOST_THREADS.reset(token)

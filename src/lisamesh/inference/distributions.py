@@ -1,9 +1,11 @@
 """One-dimensional priors."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.special import softmax
 
 from ..arrays import Array
 from ..errors import InputError
@@ -57,10 +59,20 @@ class Distribution:
         """ln of the shape's integral."""
         if self.fixed:
             return 0.0
+        return float(np.logaddexp.reduce(self._cells[1]))
+
+    def draw(self, rng: np.random.Generator) -> float:
+        if self.fixed:
+            return self.minimum
+        edges, shares = self._cells[0], np.append(0, softmax(self._cells[1]).cumsum())
+        return float(np.interp(rng.random(), shares, edges))
+
+    @cached_property
+    def _cells(self) -> tuple[Array, Array]:
+        """The edges of a fine grid, and ln of the shape's integral over each cell."""
         spacing = np.geomspace if self.shape == "power_law" else np.linspace
         edges = spacing(self.minimum, self.maximum, 20001)
-        terms = self.log_shape((edges[1:] + edges[:-1]) / 2) + np.log(np.diff(edges))
-        return float(np.logaddexp.reduce(terms))
+        return edges, self.log_shape((edges[1:] + edges[:-1]) / 2) + np.log(np.diff(edges))
 
     def changed(
         self, name: str, setting: PriorSetting, limits: tuple[float, float], unit: str

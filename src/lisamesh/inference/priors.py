@@ -132,6 +132,14 @@ class Prior:
             )
         return density
 
+    def draw(self, rng: np.random.Generator) -> dict[str, float]:
+        """One source's columns."""
+        rest = {name: part.draw(rng) for name, part in self.parts.items() if name not in MASSES}
+        while True:  # by rejection; the margin covers what lies between the points of the grid
+            masses, density = self._masses_at(*rng.random((2, 1024)))
+            if len(kept := np.flatnonzero(density - self._highest - 1 > np.log(rng.random(1024)))):
+                return rest | {name: float(masses[name][kept[0]]) for name in ("mass_1", "mass_2")}
+
     def edges_reached(self, columns: Mapping[str, Array]) -> list[str]:
         """Parameters whose samples are cut off by a bound that nature does not set."""
         natural = {
@@ -192,6 +200,20 @@ class Prior:
         )
         return np.max(low, axis=0), np.min(high, axis=0)
 
+    def _masses_at(self, across: Array, along: Array) -> tuple[dict[str, Array], Array]:
+        """The masses at a point of the unit square, which spans ln q and ln mass_1 where they are
+        allowed, and ln of their density there, not normalised."""
+        ratios = self._ratios[0] * (self._ratios[1] / self._ratios[0]) ** across
+        low, high = self.primary_range(ratios)
+        primary = low * (high / low) ** along
+        values = chirp_mass(primary, primary * ratios), primary, primary * ratios, ratios
+        masses = dict(zip(MASSES, values, strict=True))
+        # dm1 dm2 = m1 m2 dln(m1) dln(q), and a fixed parameter drops out of the measure.
+        terms = self._log_masses(masses) + np.log(primary**2 * ratios)
+        return masses, terms if self.parts[self.mass_scale].fixed else terms + np.log(
+            np.log(high / low)
+        )
+
     def _log_mass_norm(self) -> float:
         """Also sets `box`, the bounds on the coordinates of `to_smooth`."""
         part = self.parts["mass_ratio"]
@@ -201,16 +223,9 @@ class Prior:
         if not len(allowed) or (allowed[0] == allowed[-1] and not part.fixed):
             raise self._no_room()
         middles = (np.arange(600) + 0.5) / 600
-        ratios = allowed[0] * (allowed[-1] / allowed[0]) ** middles[:, None]
-        low, high = self.primary_range(ratios)
-        primary = low * (high / low) ** middles
-        masses = chirp_mass(primary, primary * ratios), primary, primary * ratios, ratios
-        # dm1 dm2 = m1 m2 dln(m1) dln(q), and a fixed parameter drops out of the measure.
-        terms = self._log_masses(dict(zip(MASSES, masses, strict=True))) + np.log(
-            primary**2 * ratios
-        )
-        if not self.parts[self.mass_scale].fixed:
-            terms += np.log(np.log(high / low))
+        self._ratios = allowed[[0, -1]]
+        terms = self._masses_at(middles[:, None], middles)[1]
+        self._highest = terms.max()
         extent = 1.0 if part.fixed else np.log(allowed[-1] / allowed[0])
 
         ends = np.array(self.primary_range(allowed)) * chirp_mass(1.0, allowed)

@@ -8,7 +8,6 @@ import numpy as np
 from ..arrays import Array
 from ..errors import CheckError
 from ..likelihood.base import Likelihood
-from ..physics.parameters import to_smooth
 from ..sampling.diagnostics import resample, weight_efficiency
 from ..sampling.evidence import Evidence
 from ..sampling.sampler import Samples
@@ -32,8 +31,7 @@ def realigned(target: MergerTarget, points: Array) -> Array:
     """
     coordinates, alignment = target.coordinates, target.alignment
     intrinsic, full = coordinates.to_sources(points)[0][:, :4], coordinates.expand(points)
-    errors = alignment.of_waveform(intrinsic) - alignment(to_smooth(intrinsic))
-    delay, phase, _ = np.nan_to_num(errors)  # outside the region there is nothing to undo
+    delay, phase, _ = alignment.errors(intrinsic)
     delay *= coordinates.are_free(TIME)
     full[:, TIME] -= delay
     full[:, PHASE] += phase / 2 + np.pi * alignment.frequency * delay

@@ -57,6 +57,7 @@ class MergerTarget(Generic[_Likelihood]):
                 full[:, PHASE] -= turns * np.pi / 2
         if coordinates.are_free(PHASE):
             turn = rng.integers(4, size=count) * (np.pi / 2 if coordinates.are_free(PSI) else np.pi)
+            turn *= rng.integers(2, size=count)  # higher harmonics tell the four apart
             full[:, PSI] += turn
             full[:, PHASE] += turn
         return coordinates.wrapped(full)[:, coordinates.free]

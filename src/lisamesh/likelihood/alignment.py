@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..arrays import Array
+from ..physics.parameters import to_smooth
 from ..physics.shifts import best_shift
 from .meshfree import MeshfreeLikelihood
 from .sparse import flat_waves
@@ -21,15 +22,20 @@ class Alignment:
         readers = np.zeros((3, len(compression.power), 3, len(share)))
         readers[0, 0, 2], readers[1, 0, 2], readers[2, 0, 0] = delay, phase, share
         self._readers, whole = readers[:, 0], likelihood.interpolant
-        coefficients = flat_waves(readers) @ whole.basis.T @ whole.coefficients
-        self._interpolant = replace(whole, coefficients=coefficients, basis=np.eye(3))
+        reading = flat_waves(readers) @ whole.basis.T
+        offsets = whole.offsets @ reading.T if whole.sites.size else whole.offsets
+        self._interpolant = replace(
+            whole, coefficients=reading @ whole.coefficients, basis=np.eye(3), offsets=offsets
+        )
 
     def __call__(self, smooth: Array) -> Array:
         """Shape (3, n), as interpolated at points of `to_smooth`; NaN outside the region."""
         return self._interpolant(smooth).T
 
-    def of_waveform(self, intrinsic: Array) -> Array:
-        """The same from the waveform itself, given masses and spins."""
+    def errors(self, intrinsic: Array) -> Array:
+        """The waveform's own values less these, where the likelihood interpolates them."""
         parts = np.array_split(intrinsic, len(intrinsic) // 512 + 1)
         waves = (self._compression.waves(part, dominant_only=True)[:, 0] for part in parts)
-        return np.hstack([np.einsum("rpf,npf->rn", self._readers, wave) for wave in waves])
+        true = np.hstack([np.einsum("rpf,npf->rn", self._readers, wave) for wave in waves])
+        smooth = to_smooth(intrinsic)
+        return np.nan_to_num(true - self(smooth)) * ~self._interpolant.is_torn(smooth)

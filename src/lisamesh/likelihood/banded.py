@@ -13,7 +13,8 @@ from scipy.interpolate import CubicSpline
 
 from ..arrays import Array, compiled
 from ..errors import CheckError
-from ..meshfree.interpolant import Interpolant, fill_features, interpolant_through
+from ..meshfree.fitting import interpolant_through
+from ..meshfree.interpolant import Interpolant, fill_features
 from ..meshfree.region import Region
 from ..physics.band_response import average, band_constants
 from ..physics.parameters import Source, from_smooth, smooth_point, to_smooth

@@ -148,6 +148,12 @@ class Compression:
         rest *= phasors(-2 * np.pi * turns)
         return np.stack([rest.real, rest.imag, turns], axis=2)
 
+    def shifts(self) -> Array:
+        """The changes in `waves` that a change of phase, and one of time, can undo."""
+        rows = np.zeros((2, len(self.power), 3, len(self.frequencies)))
+        rows[0, :, 2], rows[1, :, 2] = self.response.angular[:, :1], self.frequencies
+        return rows
+
     def _envelope(self, frequencies: Array) -> Array:
         return np.exp(self._log_envelope(np.log(frequencies)))
 
@@ -302,10 +308,10 @@ class Compression:
                 strength = max(strength, float(np.linalg.norm(images[-1])))
         # With P the projector on those directions, C ≈ CP + PC - PCP errs only at second order.
         known = directions[: len(images)]
-        half = known.T @ np.reshape(images, known.shape)
-        matrix = half + half.T - (half @ known.T) @ known
         span = np.linalg.qr(np.vstack([known, *images]).T)[0]
-        values, vectors = np.linalg.eigh(span.T @ matrix @ span)
+        inside, mapped = known @ span, np.reshape(images, known.shape) @ span
+        half = inside.T @ mapped
+        values, vectors = np.linalg.eigh(half + half.T - half @ inside.T @ inside)
         vectors = (span @ vectors).T
         keep = np.abs(values) * np.max((probes @ vectors.T) ** 2, axis=0) > tolerance / 20
         rows = [_real_blocks(v.copy().view(complex).reshape(shape) * root) for v in vectors[keep]]

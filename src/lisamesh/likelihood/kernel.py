@@ -16,19 +16,27 @@ _STEP_SCALE = np.float32(2 * np.pi / 2.5)  # eight points err by (step / 2.5 rad
 
 
 @inlined
+def _cross_term(delta: Array, cross: Array, one: int, two: int, row: int, re: int) -> np.float32:
+    im = re + LANES
+    real = delta[one, re] * delta[two, re] + delta[one, im] * delta[two, im]
+    imag = delta[one, re] * delta[two, im] - delta[one, im] * delta[two, re]
+    return cross[row, re] * real - cross[row, im] * imag
+
+
+@inlined
 def _cross_terms(delta: Array, cross: Array, harmonics: int) -> np.float32:
     """Σ Re(δ_h* V_hp δ_p) over pairs of harmonics p < h."""
     per_harmonic, row, total = len(delta) // harmonics, 0, np.float32(0)
     for h in range(harmonics):
         for p in range(h):
             for block in range(per_harmonic):
-                one, two = h * per_harmonic + block, p * per_harmonic + block
+                one, two = max(h * per_harmonic + block, 0), max(p * per_harmonic + block, 0)
                 for lane in range(LANES):
-                    for re in range(lane, _WIDTH, 2 * LANES):
-                        im = re + LANES
-                        real = delta[one, re] * delta[two, re] + delta[one, im] * delta[two, im]
-                        imag = delta[one, re] * delta[two, im] - delta[one, im] * delta[two, re]
-                        total += cross[row, re] * real - cross[row, im] * imag
+                    total += (
+                        _cross_term(delta, cross, one, two, row, lane)
+                        + _cross_term(delta, cross, one, two, row, lane + 2 * LANES)
+                        + _cross_term(delta, cross, one, two, row, lane + 4 * LANES)
+                    )
                 row += 1
     return total
 

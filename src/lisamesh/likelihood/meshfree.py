@@ -1,9 +1,11 @@
 """The meshfree likelihood: the waveform is interpolated over masses and spins."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ..arrays import Array
-from ..meshfree.interpolant import fit_interpolant
+from ..meshfree.fitting import fit_interpolant
 from ..meshfree.region import Region, farthest_points
 from ..physics.frames import direction
 from ..physics.parameters import MASS_RANGE, SMALLEST_MASS_RATIO, Source, from_smooth, to_smooth
@@ -19,6 +21,7 @@ MODELLED_BOX = np.array(
     ]
 )
 _PROBES = 64
+_ROUGH = 0.1
 
 
 def choose_probes(guide: Array) -> Array:
@@ -55,7 +58,10 @@ class MeshfreeLikelihood(LocalLikelihood):
             flat_waves(np.stack([snr, snr, 2 * np.pi * snr], axis=1)[None])[0],
             tolerance,
             rng,
+            flat_waves(compression.shifts()),
         )
+        if tolerance > _ROUGH:  # calling LAL at the jumps would cost more than the accuracy is worth
+            self.interpolant = replace(self.interpolant, marks=None)
 
     def radius(self, sources: Array) -> Array:
         """How far out in the region each source is: 0 at its centre and 1 at its edge."""
@@ -72,4 +78,8 @@ class MeshfreeLikelihood(LocalLikelihood):
             np.ascontiguousarray(sources), self.interpolant.arrays, arrays, np.empty(features),
             np.empty(wave, np.float32), kernel.new_scratch(arrays), values, trusted,
         )  # fmt: skip
+        if self.interpolant.marks is not None:
+            torn = np.flatnonzero(np.isfinite(values))
+            torn = torn[self.interpolant.is_torn(to_smooth(sources[torn, :4]))]
+            values[torn], trusted[torn] = self.fallback.attempt(sources[torn])
         return values, trusted

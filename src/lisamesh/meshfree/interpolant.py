@@ -2,27 +2,23 @@
 
     f(x) = Σ_k basis_k [Σ_j a_kj |z - node_j|⁵ + polynomial_k(z)],    z = region.whiten(x)
 
-`fit_interpolant` fits by least squares to more points than there are terms. That gives a smaller
-error for each term than `interpolant_through` does, and terms are what an evaluation costs.
+No smooth fit follows a jump. Where there is one, the region is split into patches, each made of
+the points nearest to one site, and each adds the fit's error at its site.
 """
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg
-from scipy.spatial.distance import cdist
+from scipy.spatial import KDTree
 
 from ..arrays import Array, compiled, inlined
-from .polynomials import monomial_steps, monomials
-from .region import Region, farthest_points
+from .polynomials import monomial_steps
+from .region import Region
 
-# (polynomial degree, nodes), in order of cost
-_LADDER = ((3, 16), (4, 32), (5, 48), (5, 128), (6, 192), (7, 320), (7, 640))
-_FIRST_MIXTURES = 48
+_NEIGHBOURS = 4
+_DISTANCE_STEPS = np.float32(1 << 26)  # in a unit of squared distance, which is at most 4
 
 
 @dataclass(frozen=True)
@@ -33,6 +29,9 @@ class Interpolant:
     coefficients: Array  # shape (rank, nodes + monomials)
     basis: Array  # shape (rank, outputs)
     error: float = np.inf  # the weighted norm that 97% of held-out guide points stay below
+    sites: Array = field(default_factory=lambda: np.empty((4, 0)))  # whitened, as the nodes
+    offsets: Array = field(default_factory=lambda: np.zeros((1, 0)))  # shape (sites, rank)
+    marks: Array | None = None  # for each site; they are over 1 apart across a jump
 
     @property
     def rank(self) -> int:
@@ -45,130 +44,24 @@ class Interpolant:
         _interpolate_all(np.ascontiguousarray(points), self.arrays, features, values)
         return values.astype(float)
 
+    def is_torn(self, points: Array) -> Array:
+        """Whether each point is so near a jump that it may be given the other side's value."""
+        if self.marks is None:
+            return np.zeros(len(points), bool)
+        marks = self.marks[self._tree.query(self.region.whiten(points), _NEIGHBOURS)[1]]
+        return np.sum((marks[:, 1:] - marks[:, :1]) ** 2, axis=2).max(axis=1) > 1
+
+    @cached_property
+    def _tree(self) -> KDTree:
+        return KDTree(self.sites.T)
+
     @cached_property
     def arrays(self) -> tuple[Array, ...]:
         """What `interpolate` takes."""
         region, steps = self.region, monomial_steps(len(self.nodes), self.degree)
         parts = region.centre, region.whitening, region.box, self.nodes, steps, self.coefficients
-        return tuple(np.ascontiguousarray(part) for part in (*parts, self.basis.astype(np.float32)))
-
-
-def _features(whitened: Array, nodes: Array, degree: int) -> Array:
-    squares = cdist(whitened, nodes.T, "sqeuclidean")
-    return np.hstack([squares**2 * np.sqrt(squares), monomials(whitened, degree)])
-
-
-class _Training(NamedTuple):
-    points: Array
-    values: Array
-    importance: Array
-
-    @classmethod
-    def join(cls, parts: Sequence["_Training"]) -> "_Training":
-        return cls(*(np.concatenate(part) for part in zip(*parts, strict=True)))
-
-
-def _leading_part(values: Array, tolerance: float) -> tuple[Array, Array]:
-    """Shares and orthonormal rows whose product is within half the tolerance of every row."""
-    span, rest, rng = np.empty((0, values.shape[1])), values, np.random.default_rng(0)
-    # Random mixtures of the rows span them long before there are as many as rows.
-    while len(span) < min(values.shape) and np.sum(rest**2, axis=1).max() > (tolerance / 4) ** 2:
-        mixtures = rng.standard_normal((max(len(span), _FIRST_MIXTURES), len(rest))) @ rest
-        span = linalg.qr(np.vstack([span, mixtures]).T, mode="economic")[0].T
-        rest = values - values @ span.T @ span
-    span = span if len(span) else np.eye(1, values.shape[1])
-    left, singular, right = linalg.svd(values @ span.T, full_matrices=False)
-    dropped = np.cumsum(((left * singular) ** 2)[:, ::-1], axis=1)[:, ::-1].max(axis=0)
-    rank = max(1, int(np.sum(dropped > (tolerance / 2) ** 2)))
-    return left[:, :rank] * singular[:rank], right[:rank] @ span
-
-
-def _solve(
-    training: _Training, region: Region, nodes: Array, degree: int, weights: Array, tolerance: float
-) -> Interpolant:
-    points, values, importance = training
-    targets, basis = _leading_part(values * weights * importance[:, None], tolerance)
-    design = _features(region.whiten(points), nodes, degree) * importance[:, None]
-    norms = np.linalg.norm(design, axis=0) + 1e-12
-    solution = linalg.lstsq(design / norms, targets, cond=1e-10, lapack_driver="gelsy")[0]
-    return Interpolant(region, nodes, degree, solution.T / norms, basis / weights)
-
-
-def interpolant_through(
-    region: Region, points: Array, values: Array, degree: int, weights: Array, tolerance: float
-) -> Interpolant:
-    """With a node at each point, where ‖weights × error‖ < tolerance.
-
-    The nodes' coefficients are orthogonal to the polynomials, which makes the solution unique.
-    """
-    targets, basis = _leading_part(values * weights, tolerance)
-    nodes = region.whiten(points)
-    radial, polynomials = np.split(_features(nodes, nodes.T, degree), [len(nodes)], axis=1)
-    span = linalg.orth(polynomials, 1e-7)  # a variable that is fixed adds none
-    system = np.block([[radial, span], [span.T, np.zeros((span.shape[1],) * 2)]])
-    padded = np.pad(targets, ((0, span.shape[1]), (0, 0)))
-    near, far = np.split(linalg.lu_solve(linalg.lu_factor(system), padded), [len(nodes)])
-    solution = np.vstack([near, linalg.lstsq(polynomials, span @ far, 1e-7)[0]])
-    return Interpolant(region, nodes.T, degree, solution.T, basis / weights)
-
-
-def _surroundings(region: Region, cloud: Array, count: int, rng: np.random.Generator) -> Array:
-    """Points where the cloud has none: half just beyond and between its own, half anywhere."""
-    white = region.whiten(cloud)
-    one = rng.integers(len(cloud), size=count // 2)
-    neighbours = np.argsort(cdist(white[one], white), axis=1)[:, 1:16]
-    other = neighbours[np.arange(len(one)), rng.integers(neighbours.shape[1], size=len(one))]
-    near = cloud[one] + rng.uniform(-0.7, 1, (len(one), 1)) * (cloud[one] - cloud[other])
-    return np.vstack([np.clip(near, *region.box), region.draw(count - len(near), rng)])
-
-
-def fit_interpolant(
-    function: Callable[[Array], Array],
-    region: Region,
-    guide: Array,
-    weights: Array,
-    tolerance: float,
-    rng: np.random.Generator,
-) -> Interpolant:
-    """The cheapest interpolant with ‖weights × error‖ < tolerance at the guide points.
-
-    The guide is a cloud of distinct points where accuracy matters, and the nodes follow it. Further
-    from it the error grows. If no size meets the tolerance, the best is returned with its `error`.
-    """
-    order = farthest_points(region.whiten(guide), 2400)
-    held_out = np.arange(len(order)) % 6 == 5
-    pool, trials = guide[order[~held_out]], guide[order[held_out]]
-    reach = region.radius(pool).max()
-    parts: list[_Training] = []
-    tests, fits, guided, filled = np.empty((0, len(weights))), [], 0, 0
-    for degree, count in _LADDER:
-        terms = count + math.comb(guide.shape[1] + degree, degree)
-        near = pool[guided : 2 * terms]
-        fill = _surroundings(region, pool[:terms], max(terms, 3 * terms - len(pool)) - filled, rng)
-        guided, filled = guided + len(near), filled + len(fill)
-        # Importance falls steeply away from the guide, or the wild far corners would rule the fit.
-        distances = cdist(region.whiten(fill), region.whiten(pool[:300])).min(axis=1) / reach
-        importance = np.append(np.ones(len(near)), 0.3 / (1 + (5 * distances) ** 4))
-        parts.append(_Training(points := np.vstack([near, fill]), function(points), importance))
-        if len(fresh := trials[len(tests) : 60 + terms // 4]):
-            tests = np.vstack([tests, function(fresh)])
-        tested = _Training(trials[: len(tests)], tests, np.ones(len(tests)))
-
-        nodes = region.whiten(np.vstack([pool[: count - count // 8], fill[-(count // 8) :]])).T
-        fit = _solve(_Training.join(parts), region, nodes, degree, weights, tolerance)
-        errors = np.linalg.norm((fit(tested.points) - tests) * weights, axis=1)
-        # The first points held out are the most remote of all, so the very worst would mislead.
-        fits.append(replace(fit, error=float(np.quantile(errors, 0.97))))
-        least = min(fit.error for fit in fits)
-        # Ripples in the function set a floor, which more nodes hardly lower.
-        stalled = len(fits) > 2 and least > 0.7 * min(fit.error for fit in fits[:-1])
-        if least < tolerance or (stalled and least < 4 * tolerance):
-            break
-    best = next(fit for fit in fits if fit.error < max(1.2 * least, tolerance))
-    final = _solve(
-        _Training.join([*parts, tested]), region, best.nodes, best.degree, weights, tolerance
-    )
-    return replace(final, error=best.error)
+        single = (part.astype(np.float32) for part in (self.basis, self.sites, self.offsets))
+        return tuple(np.ascontiguousarray(part) for part in (*parts, *single))
 
 
 @inlined
@@ -177,7 +70,7 @@ def fill_features(point: tuple, arrays: tuple, features: Array) -> bool:
 
     `features` has room for nodes + monomials + 4 doubles.
     """
-    centre, whitening, box, nodes, steps, coefficients, _ = arrays
+    centre, whitening, box, nodes, steps, coefficients = arrays[:6]
     count, terms = nodes.shape[1], coefficients.shape[1]
     inside = True
     for i in range(4):
@@ -200,20 +93,46 @@ def fill_features(point: tuple, arrays: tuple, features: Array) -> bool:
 
 
 @inlined
+def _nearest(sites: Array, features: Array, at: int) -> int:
+    """To the point at features[at:]. The index rides in the low bits, which vectorises."""
+    a, b = np.float32(features[at]), np.float32(features[at + 1])
+    c, d = np.float32(features[at + 2]), np.float32(features[at + 3])
+    least = np.int64(1 << 62)
+    for j in range(sites.shape[1]):
+        square = (a - sites[0, j]) ** 2 + (b - sites[1, j]) ** 2
+        square += (c - sites[2, j]) ** 2 + (d - sites[3, j]) ** 2
+        least = min(least, np.int64(np.int32(square * _DISTANCE_STEPS)) << 16 | j)
+    return int(least & 0xFFFF)
+
+
+@inlined
+def _share(k: int, site: int, arrays: tuple, features: Array) -> np.float32:
+    coefficients, total = arrays[5], 0.0
+    for j in range(coefficients.shape[1]):
+        total += coefficients[k, j] * features[j]
+    return np.float32(total + (arrays[8][site, k] if arrays[7].shape[1] else 0))
+
+
+@inlined
 def interpolate(point: tuple, arrays: tuple, features: Array, out: Array) -> bool:
     """Write f(point) into `out`, unless the point is outside the region."""
     if not fill_features(point, arrays, features):
         return False
-    coefficients, basis = arrays[5], arrays[6]
+    basis, site = arrays[6], _nearest(arrays[7], features, arrays[5].shape[1])
     for i in range(basis.shape[1]):
         out[i] = 0
-    for k in range(len(basis)):
-        total = 0.0
-        for j in range(coefficients.shape[1]):
-            total += coefficients[k, j] * features[j]
-        share = np.float32(total)
+    whole = len(basis) // 4 * 4
+    for k in range(0, whole, 4):  # four at a time, to pass over `out` less often
+        a, b = _share(k, site, arrays, features), _share(k + 1, site, arrays, features)
+        c, d = _share(k + 2, site, arrays, features), _share(k + 3, site, arrays, features)
         for i in range(basis.shape[1]):
-            out[i] += share * basis[k, i]
+            out[i] += (
+                a * basis[k, i] + b * basis[k + 1, i] + c * basis[k + 2, i] + d * basis[k + 3, i]
+            )
+    for k in range(whole, len(basis)):
+        a = _share(k, site, arrays, features)
+        for i in range(basis.shape[1]):
+            out[i] += a * basis[k, i]
     return True
 
 

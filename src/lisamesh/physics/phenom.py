@@ -1,6 +1,7 @@
 """LALSimulation's aligned-spin Phenom models, in our conventions of time and phase."""
 
 from abc import ABC, abstractmethod
+from functools import lru_cache
 
 import lal
 import lalsimulation
@@ -15,6 +16,7 @@ Mode = tuple[int, int]
 _EQUAL = 1e-9
 _MEGAPARSEC_SI = 1e6 * lal.PC_SI
 _NUDGES = np.array([1 - 1e-5, 1, 1 + 1e-5])
+_peak_frequency = lru_cache(4096)(lalsimulation.IMRPhenomDGetPeakFreq)  # as slow as a waveform
 
 
 def _sequence(*parts: Array) -> lal.REAL8Vector:
@@ -42,7 +44,7 @@ class Phenom(ABC):
         self.harmonics = (QUADRUPOLE, *(Harmonic.of(*mode) for mode in modes[1:]))
 
     def reference_frequency(self, intrinsic: Array) -> float:
-        return lalsimulation.IMRPhenomDGetPeakFreq(*intrinsic)
+        return _peak_frequency(*intrinsic.tolist())
 
     def __call__(self, intrinsic: Array, frequencies: Array) -> Array:
         mass_1, mass_2, spin_1, spin_2 = intrinsic.tolist()

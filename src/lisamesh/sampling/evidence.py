@@ -24,14 +24,13 @@ def bridge_evidence(
 ) -> Evidence:
     """Meng and Wong's estimator. `proposal` moves all coordinates, fitted to other points."""
     chart, mixture, count = proposal.chart, proposal.mixture, len(samples.points)
-    sheets = chart.chart.sheets
 
     def log_ratio(population: Population, y: Array, log_jacobian: Array) -> Array:
-        log_proposal = mixture.log_density(y[:, :-1]) + log_jacobian - np.log(sheets)
+        log_proposal = mixture.log_density(y) + log_jacobian
         ratio = population.log_prior + population.log_likelihood - log_proposal
         return np.where(np.isnan(ratio), -np.inf, ratio)
 
-    y = np.column_stack([mixture.draw(count, rng), rng.integers(sheets, size=count)])
+    y = mixture.draw(count, rng)
     with np.errstate(all="ignore"):
         points, log_jacobian = chart.inverse(y)
         at_draws = log_ratio(target.evaluate(points), y, log_jacobian)

@@ -8,6 +8,7 @@ from ..meshfree.polynomials import monomials
 
 _ITERATIONS = 10
 _POINTS_PER_PARAMETER = 2.5
+_ANY_SHEET = 0.1  # share of draws that try a sheet whatever its odds, so that empty ones are found
 
 
 def _normalised(log_values: Array) -> tuple[Array, Array]:
@@ -32,9 +33,13 @@ def _seeded_labels(points: Array, count: int, rng: np.random.Generator) -> Array
 
 
 class Mixture:
-    """Student-t components with the weights, means and covariances of a Gaussian mixture fit."""
+    """Student-t components with the weights, means and covariances of a Gaussian mixture fit.
 
-    def __init__(self, points: Array, most: int, rng: np.random.Generator) -> None:
+    The points' last column is their sheet, one of `sheets`. Each component has its own odds on it.
+    """
+
+    def __init__(self, points: Array, sheets: int, most: int, rng: np.random.Generator) -> None:
+        points, sheet = points[:, :-1], points[:, -1:]
         self.dimensions = size = points.shape[1]
         self._freedom = 2.0 * size + 6
         self._centre, self._scale = points.mean(axis=0), points.std(axis=0) + 1e-300
@@ -46,6 +51,9 @@ class Mixture:
             self._maximise(shares @ features.T)
             shares = _normalised(self._log_heights - self._forms @ features / 2)[0]
         self.labels = shares.argmax(axis=0)
+        counts = shares @ (sheet == np.arange(sheets)).astype(np.float32) + 1.0 / sheets
+        self._odds = (1 - _ANY_SHEET) * counts / counts.sum(axis=1, keepdims=True, dtype=float)
+        self._odds += _ANY_SHEET / sheets
 
     def _maximise(self, moments: Array) -> None:
         size = self.dimensions
@@ -67,17 +75,23 @@ class Mixture:
         volumes = np.log(np.einsum("kii->ki", self._factors)).sum(axis=1)
         self._log_heights = (np.log(self._weights) - volumes)[:, None]
 
-    def log_density(self, points: Array) -> Array:
+    def log_density(self, points: Array, any_sheet: Array | bool = False) -> Array:
+        """Of a point and its sheet, or where `any_sheet` is true, of the point alone."""
         nu, size = self._freedom, self.dimensions
-        squares = self._forms @ monomials((points - self._centre) / self._scale, 2).T
+        squares = self._forms @ monomials((points[:, :-1] - self._centre) / self._scale, 2).T
         tails = np.log((1 + np.maximum(squares, 0) / nu).astype(np.float32))
-        total = _normalised(self._log_heights - (nu + size) / 2 * tails)[1]
+        odds = np.log(np.column_stack([self._odds, np.ones(len(self._odds))]))
+        odds = odds[:, np.where(any_sheet, -1, np.nan_to_num(points[:, -1])).astype(int)]
+        total = _normalised(self._log_heights + odds - (nu + size) / 2 * tails)[1]
         constant = gammaln((nu + size) / 2) - gammaln(nu / 2) - size / 2 * np.log(nu * np.pi)
         return total + constant - np.log(self._scale).sum()
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
-        components = rng.choice(len(self._weights), count, p=self._weights)
+        chances = self._weights[:, None] * self._odds
+        drawn = rng.choice(chances.size, count, p=chances.ravel() / chances.sum())
+        components, sheets = np.unravel_index(drawn, chances.shape)
         normal = rng.standard_normal((count, self.dimensions))
         normal /= np.sqrt(rng.chisquare(self._freedom, (count, 1)) / self._freedom)
         offsets = np.einsum("nij,nj->ni", self._factors[components], normal)
-        return self._centre + self._scale * (self._means[components] + offsets)
+        points = self._centre + self._scale * (self._means[components] + offsets)
+        return np.column_stack([points, sheets])

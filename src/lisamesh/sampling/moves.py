@@ -10,6 +10,8 @@ from .charts import FittedChart
 from .mixture import Mixture
 from .target import Density, Population, Symmetric
 
+_SAME_SHEET = 0.7  # of the redraws of only some coordinates
+
 
 class Move(Protocol):
     def __call__(self, points: Array, rng: np.random.Generator) -> tuple[Array, Array]:
@@ -21,13 +23,11 @@ class _BlockMove:
     chart: FittedChart
     block: Array
     mixture: Mixture
-    _SHEET_HOPS = 0.0  # the share of proposals that also take a random sheet
 
     def __call__(self, points: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         y, log_jacobian = self.chart.forward(points)
-        y[:, self.block], log_ratio = self._propose(y[:, self.block], rng)
-        hops = rng.random(len(y)) < self._SHEET_HOPS
-        y[hops, -1] = rng.integers(self.chart.chart.sheets, size=hops.sum())
+        moved = np.append(self.block, -1)  # with the sheet
+        y[:, moved], log_ratio = self._propose(y[:, moved], rng)
         proposed, new_log_jacobian = self.chart.inverse(y)
         return proposed, log_ratio + log_jacobian - new_log_jacobian
 
@@ -38,11 +38,17 @@ class _BlockMove:
 class Redraw(_BlockMove):
     """An independent draw from the mixture. It crosses between modes."""
 
-    _SHEET_HOPS = 0.25
-
     def _propose(self, y: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-        proposed = self.mixture.draw(len(y), rng)
-        return proposed, self.mixture.log_density(y) - self.mixture.log_density(proposed)
+        proposed, whole = (
+            self.mixture.draw(len(y), rng),
+            len(self.block) == len(self.chart.chart.periods),
+        )
+        stays = rng.random(len(y)) < (0 if whole else _SAME_SHEET)
+        proposed[stays, -1] = y[stays, -1]
+        back, forth = np.split(
+            self.mixture.log_density(np.vstack([y, proposed]), np.tile(stays, 2)), 2
+        )
+        return proposed, back - forth
 
 
 class Difference(_BlockMove):
@@ -59,10 +65,10 @@ class Difference(_BlockMove):
         one = rng.integers(len(self._archive), size=len(y))
         other = rng.integers(self._first[one], self._last[one])
         size = np.exp(rng.uniform(-1.5, 0.7, (len(y), 1))) * 1.7 / np.sqrt(len(self.block))
-        proposed = y + size * (self._archive[one] - self._archive[other])
-        periods = self.chart.chart.periods[self.block]
+        proposed, periods = y[:, :-1], self.chart.chart.periods[self.block]
+        proposed += size * (self._archive[one] - self._archive[other])
         proposed[:, periods > 0] %= periods[periods > 0]
-        return proposed, np.zeros(len(y))
+        return y, np.zeros(len(y))
 
 
 @dataclass

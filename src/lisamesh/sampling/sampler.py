@@ -53,7 +53,8 @@ class Sweep:
         self._always: list[Move] = [self.moves[0]]
         for index, chart in enumerate(FittedChart(chart, archive) for chart in target.charts):
             for place, block in enumerate((np.arange(archive.shape[1]), *chart.chart.blocks)):
-                parts = chart, block, Mixture(chart.archive[:, block], components, rng)
+                points = chart.archive[:, np.append(block, -1)]
+                parts = chart, block, Mixture(points, chart.chart.sheets, components, rng)
                 redraw, difference = Redraw(*parts), Difference(*parts)
                 self.moves += [redraw, difference]
                 if place == 0:
