@@ -16,9 +16,14 @@ from threadpoolctl import threadpool_limits
 _MOST_THREADS = ContextVar("most_threads", default=4)
 
 
-def thread_count() -> int:
+def core_count() -> int:
+    """The cores that this process is allowed."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, _MOST_THREADS.get())
+    return cores or 1
+
+
+def thread_count() -> int:
+    return min(core_count(), _MOST_THREADS.get())
 
 
 @cache

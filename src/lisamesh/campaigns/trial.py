@@ -79,11 +79,7 @@ def _intervals(samples: Array, truth: Row) -> Row:
 def _sky(source: SourceResult, samples: Array, truth: Row, rng: np.random.Generator) -> Row:
     """The credible levels at which the true position, and its sky mode, are reached."""
     names = "ecliptic_longitude", "ecliptic_latitude"
-    if any(
-        source.prior.get(name, {}).get("minimum") == truth[name]
-        for name in COLUMNS
-        if name.endswith("itude")
-    ):
+    if any(part["minimum"] == part["maximum"] for n, part in source.prior.items() if "itude" in n):
         return {}
     density = SkyDensity(*(samples[name] for name in names))
     home = Orientation(source.best_fit["lisa_longitude"], source.best_fit["lisa_latitude"], 0)

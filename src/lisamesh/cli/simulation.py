@@ -6,6 +6,8 @@ from typing import Any
 
 import lisamesh
 
+_INCOMPLETE = 3
+
 
 def _simulate(**options: Any) -> int:
     for number, snr in enumerate(lisamesh.simulate(**options), 1):
@@ -14,8 +16,26 @@ def _simulate(**options: Any) -> int:
     return 0
 
 
+def _campaign(**options: Any) -> int:
+    from ..campaigns.running import campaign
+
+    results = campaign(**options, progress=True)
+    counts, p_values = results.counts, results.p_values
+    print(", ".join(f"{count} {status}" for status, count in counts.items()))
+    for name, value in p_values.items():
+        print(f"p = {value:<8.2g} {name}")
+    print(f"Wrote {options['output']}")
+    return _INCOMPLETE if counts.keys() & {"failed", "no posterior"} else 0
+
+
 def add_commands(command: Callable[..., argparse.ArgumentParser]) -> None:
     add = command("simulate", "write simulated data", _simulate).add_argument
     add("settings", metavar="SETTINGS.toml", help="the span, noise and sources")
     add("-o", "--output", required=True, metavar="FILE", help="the HDF5 file")
     add("--overwrite", action="store_true", help="replace FILE if it exists")
+    add = command("campaign", "simulate and analyse a population", _campaign).add_argument
+    add("settings", metavar="SETTINGS.toml", help="the population, its data and their analysis")
+    add("-o", "--output", required=True, metavar="OUT", help="folder for the results")
+    add("--workers", type=int, metavar="N", help="processes to start (default: one for each core)")
+    add("--scheduler", metavar="ADDRESS", help="use this dask scheduler's workers instead")
+    add("--overwrite", action="store_true", help="start afresh, in place of resuming")

@@ -60,7 +60,9 @@ class MeshfreeLikelihood(LocalLikelihood):
             rng,
             flat_waves(compression.shifts()),
         )
-        if tolerance > _ROUGH:  # calling LAL at the jumps would cost more than the accuracy is worth
+        if (
+            tolerance > _ROUGH
+        ):  # calling LAL at the jumps would cost more than the accuracy is worth
             self.interpolant = replace(self.interpolant, marks=None)
 
     def radius(self, sources: Array) -> Array:

@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
-from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from ..arrays import Array
@@ -25,9 +24,6 @@ _FIRST_MIXTURES = 48
 _PATCHED_FROM = 0.4  # a smaller error is cheaper to mend by reweighting
 _MOST_SITES = 3000  # beyond those that the smooth fits may use
 _JUMP = 1.0  # the least step between neighbouring patches that is taken for one
-import os
-
-VERBOSE = os.environ.get("R")
 
 
 def _features(whitened: Array, nodes: Array, degree: int) -> Array:
@@ -138,8 +134,6 @@ def fit_interpolant(
         errors = np.linalg.norm((fit(tested.points) - tests) * weights, axis=1)
         # The first points held out are the most remote of all, so the very worst would mislead.
         fits.append(replace(fit, error=float(np.quantile(errors, 0.97))))
-        if VERBOSE:
-            print("      rung", count, fit.rank, np.quantile(errors, [0.5, 0.8, 0.97]).round(3))
         least = min(fit.error for fit in fits)
         # Ripples in the function set a floor, and so do jumps. More nodes hardly lower it.
         stalls = [
@@ -151,12 +145,12 @@ def fit_interpolant(
     free = np.empty((len(weights), 0)) if harmless is None else linalg.orth((harmless * weights).T)
     if np.quantile(_sizes((best(tested.points) - tests) * weights, free), 0.97) > _PATCHED_FROM:
         # Patches are smallest where the guide is densest.
-        rest = np.vstack([pool[guided:], rng.permutation(np.delete(guide, order, axis=0))[:_MOST_SITES]])
+        rest = np.vstack(
+            [pool[guided:], rng.permutation(np.delete(guide, order, axis=0))[:_MOST_SITES]]
+        )
         if len(rest):
             parts.append(_Training(rest, function(rest), np.ones(len(rest))))
-        return _patched(
-            best, _Training.join([*parts, tested]), weights, free
-        )
+        return _patched(best, _Training.join([*parts, tested]), weights, free)
     final = _solve(
         _Training.join([*parts, tested]), region, best.nodes, best.degree, weights, tolerance
     )
