@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Array
+from ..likelihood.meshfree import MeshfreeLikelihood
 from .reweighting import realigned
 from .target import MergerTarget
 
@@ -24,6 +25,10 @@ class Checks(NamedTuple):
         return self.interpolation + self.quadrature
 
 
+def at_edge(likelihood: MeshfreeLikelihood, sources: Array) -> bool:
+    return bool(np.mean(likelihood.radius(sources) > EDGE) > 1e-4)
+
+
 def check(target: MergerTarget, points: Array, rng: np.random.Generator) -> Checks:
     """Against sparse on random samples, and against exact on five that should be hard for it."""
     likelihood, sources = target.likelihood, target.coordinates.to_sources(points)[0]
@@ -39,6 +44,6 @@ def check(target: MergerTarget, points: Array, rng: np.random.Generator) -> Chec
     return Checks(
         interpolation,
         float(np.abs(sparse[hardest] - compression.exact.evaluate(chosen[hardest])).max()),
-        bool(np.mean(likelihood.radius(sources) > EDGE) > 1e-4),
-        bool(np.mean(~likelihood.attempt(sources)[1]) > 1e-3),
+        at_edge(likelihood, sources),
+        bool(np.mean(~likelihood.attempt(sources[:: len(sources) // 8000 + 1])[1]) > 1e-3),
     )

@@ -24,7 +24,9 @@ from .target import MergerTarget, meshfree_target
 Progress = Callable[[str, float], None]
 
 TOLERANCE = 0.007  # on ‖error‖ in units of SNR; ln L errs by a few times as much
+DRAFT_TOLERANCE = 0.1  # a wide posterior then needs several times fewer frequencies
 _ROUGH_TOLERANCE, _ROUGH_MARGIN = 0.2, 3.0
+_NARROW_FROM = 100.0  # in SNR; the first frequencies then usually serve to the end
 _EXPLORERS = WALKERS // 2
 _MOST_STAGES = 60
 _GUIDE_SIZE = 40_000
@@ -52,9 +54,7 @@ class Walkers:
         coordinates = self.target.coordinates
         return coordinates.to_sources(realigned(self.target, coordinates.from_sources(sources)))[0]
 
-    def rebuild(
-        self, guide: Array, tolerance: float, margin: float, fine: float = TOLERANCE
-    ) -> None:
+    def rebuild(self, guide: Array, tolerance: float, margin: float, fine: float) -> None:
         """Fit a new interpolant to the guide and the walkers, with new frequencies if needed.
 
         `tolerance` is the interpolant's, and `fine` that of the frequencies.
@@ -104,7 +104,8 @@ def locate(
     first = coordinates.with_free_amplitudes() if fixed_amplitude else coordinates
     seeds = starting_points(landscape, peaks, first, beta, rng)
     guide = first.to_sources(seeds)[0]
-    compression = Compression(exact, Source(*guide[0]), choose_probes(guide), TOLERANCE)
+    fine = TOLERANCE if peaks[0].snr > _NARROW_FROM else DRAFT_TOLERANCE
+    compression = Compression(exact, Source(*guide[0]), choose_probes(guide), fine)
     likelihood = MeshfreeLikelihood(compression, guide, _ROUGH_TOLERANCE, _ROUGH_MARGIN)
     target = meshfree_target(first, likelihood)
     walkers = Walkers(target, [target.evaluate(seeds[np.arange(_EXPLORERS) % len(seeds)])], rng)
@@ -193,10 +194,11 @@ def _spread(walkers: Walkers, beta: float, progress: Progress) -> None:
         error = np.abs(likelihood.attempt(outermost)[0] - likelihood.fallback.attempt(outermost)[0])
         allowed = max(1.5, 5 * likelihood.interpolant.error)
         unresolved = (
-            np.median(likelihood.compression.representation_errors(outermost)) > _ROUGH_TOLERANCE
+            np.median(likelihood.compression.representation_errors(outermost[::3]))
+            > 2 * _ROUGH_TOLERANCE
         )
         if np.mean(radii > 0.8) > 2e-3 or unresolved or np.median(error) > allowed:
-            walkers.rebuild(sources, _ROUGH_TOLERANCE, _ROUGH_MARGIN)
+            walkers.rebuild(sources, _ROUGH_TOLERANCE, _ROUGH_MARGIN, DRAFT_TOLERANCE)
         elif len(states) > 2 and not states[-1].moved_on_from(states[-3]):
             return
     raise CheckError("The posterior kept spreading, as that of noise does. Narrow the priors.")

@@ -15,9 +15,17 @@ from ..likelihood.exact import ExactLikelihood
 from ..likelihood.meshfree import MeshfreeLikelihood
 from ..sampling.sampler import WALKERS, Samples, explore, sample
 from ..settings import Settings
-from .checks import ERROR_LIMIT, Checks, check
+from .checks import ERROR_LIMIT, Checks, at_edge, check
 from .coordinates import Coordinates
-from .exploration import TOLERANCE, Progress, Walkers, locate, spread_again, without_stragglers
+from .exploration import (
+    DRAFT_TOLERANCE,
+    TOLERANCE,
+    Progress,
+    Walkers,
+    locate,
+    spread_again,
+    without_stragglers,
+)
 from .reweighting import carry_over, reweight
 from .target import MergerTarget
 
@@ -28,6 +36,7 @@ _MARGIN = 1.6
 _BUILDS = 5
 _HOPELESS = 10  # times the tolerance; a refit does not mend an interpolant that errs by more
 _SPARE = 1.04  # reweighting, if it comes to that, loses a few samples
+_DRAFT_SPARE = 1.3
 _SETTLING_ROUNDS = 3
 _FEW = 4 * WALKERS  # effective samples, for a posterior that only guides another
 
@@ -92,6 +101,9 @@ def _settle(
 ) -> tuple[Samples, Checks, int]:
     """Build, sample and check until the samples pass, or can be reweighted so that they do."""
     tolerance, fine, margin, samples, rng = TOLERANCE, TOLERANCE, _MARGIN, None, walkers.rng
+    if walkers.likelihood.compression.tolerance > TOLERANCE:
+        samples = _draft(walkers, guide, wanted, progress)
+        guide = walkers.sources(samples.population)
     for rebuilds in range(_BUILDS):
         progress("Building the likelihood", 0.0)
         walkers.rebuild(guide, tolerance, margin, fine)
@@ -101,7 +113,6 @@ def _settle(
         if samples is None or samples.effective < wanted:
             samples = _sample(walkers, wanted, progress)
         progress("Checking", 0.0)
-        sources = walkers.sources(samples.population)
         checks = check(walkers.target, samples.population.points, rng)
         # Half of the limit is kept for the interpolant, until only sparse is left to try.
         share = 1.0 if rebuilds == _BUILDS - 1 else 0.5
@@ -111,12 +122,11 @@ def _settle(
         settled = checks.error <= ERROR_LIMIT or rough or not must_pass
         if settled and not (checks.at_edge or recompress):
             return samples, checks, rebuilds
-        if checks.at_edge:  # these samples were cut off
-            walkers.history = [samples.population.take(slice(-WALKERS // 2, None))]
-            guide = np.vstack([guide, sources, spread_again(walkers, progress)])
+        if checks.at_edge:
+            guide = _beyond_the_edge(walkers, guide, samples, progress)
             margin, samples = 1.25 * margin, None
         else:
-            guide, tolerance = sources, tolerance / 1.6
+            guide, tolerance = walkers.sources(samples.population), tolerance / 1.6
             if recompress:  # more frequencies cost little, and a further build much
                 fine /= np.clip((checks.quadrature / (ERROR_LIMIT / 4)) ** 2, 4, 100)
     cause = "reaches its edge" if checks.at_edge else f"errs by {checks.error:.2g} in ln L"
@@ -124,6 +134,23 @@ def _settle(
         f"After {_BUILDS} builds the likelihood still {cause}. "
         "Narrow the priors, or raise band.minimum."
     )
+
+
+def _draft(walkers: Walkers, guide: Array, wanted: int, progress: Progress) -> Samples:
+    """Samples of a cheap likelihood, which are then carried over to the accurate one."""
+    for margin in _MARGIN * 1.25 ** np.arange(_BUILDS):
+        walkers.rebuild(guide, DRAFT_TOLERANCE, margin, DRAFT_TOLERANCE)
+        samples = _sample(walkers, int(_DRAFT_SPARE * wanted), progress)
+        if not at_edge(walkers.likelihood, walkers.sources(samples.population)):
+            return samples
+        guide = _beyond_the_edge(walkers, guide, samples, progress)
+    raise CheckError("The posterior kept spreading. Narrow the priors, or raise band.minimum.")
+
+
+def _beyond_the_edge(walkers: Walkers, guide: Array, samples: Samples, progress: Progress) -> Array:
+    """A wider guide, after the region's edge cut these samples off."""
+    walkers.history = [samples.population.take(slice(-WALKERS // 2, None))]
+    return np.vstack([guide, walkers.sources(samples.population), spread_again(walkers, progress)])
 
 
 def _sample(walkers: Walkers, wanted: int, progress: Progress) -> Samples:

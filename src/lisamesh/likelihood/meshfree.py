@@ -21,7 +21,7 @@ MODELLED_BOX = np.array(
     ]
 )
 _PROBES = 64
-_ROUGH = 0.1
+_ROUGH = 0.15
 
 
 def choose_probes(guide: Array) -> Array:

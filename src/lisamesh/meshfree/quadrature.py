@@ -15,6 +15,7 @@ from ..arrays import Array
 
 ORDER = 8  # points on each panel
 _FEWEST_GRID_POINTS = ORDER + 4
+_MIXTURES = 24
 
 
 def _scaled(x: Array, low: float, high: float) -> Array:
@@ -74,7 +75,11 @@ def choose_panels(
     """
     rows = np.concatenate([probes.real, probes.imag], axis=1)
 
-    def panel(first: int, last: int) -> _Panel:
+    # To choose a cut only the total error matters, and a few random mixtures show that.
+    flat = rows.reshape(-1, len(x))
+    sketch = (np.random.default_rng(0).standard_normal((_MIXTURES, len(flat))) @ flat)[None]
+
+    def panel(first: int, last: int, rows: Array = rows) -> _Panel:
         own = measure[first:last]
         root = np.sqrt(own + 1e-10 * own.max() + 1e-20 * measure.max())
         polynomials = chebvander(_scaled(x[first:last], x[first], x[last - 1]), ORDER - 1)
@@ -89,11 +94,13 @@ def choose_panels(
         low, high = whole.first + _FEWEST_GRID_POINTS, whole.last - _FEWEST_GRID_POINTS
         for _ in range(2):  # a second, finer look finds a kink
             cuts = np.linspace(low, high, 7).astype(int)
-            pairs = [(panel(whole.first, cut), panel(cut, whole.last)) for cut in cuts[1:-1]]
+            pairs = [
+                (panel(whole.first, c, sketch), panel(c, whole.last, sketch)) for c in cuts[1:-1]
+            ]
             # The cube root favours even shares, which later splits then reduce fastest.
             best = np.argmin([sum(np.cbrt(p.squared_errors.sum()) for p in two) for two in pairs])
             low, high = cuts[best], cuts[best + 2]
-        return pairs[best]
+        return panel(whole.first, cuts[best + 1]), panel(cuts[best + 1], whole.last)
 
     panels = [panel(0, len(x))]
     while True:

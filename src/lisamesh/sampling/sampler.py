@@ -134,7 +134,7 @@ def sample(
     progress: Callable[[float], None] = lambda share: None,
 ) -> Samples:
     """Run until there are `wanted` effective samples, none from before the chains settled."""
-    walkers = WALKERS if wanted > 1.1 * WALKERS else WALKERS // 4
+    walkers = WALKERS if wanted > 1.5 * WALKERS else WALKERS // 4
     population = Population.join(history[::-1])
     population = population.take(np.arange(walkers) % len(population.points))
     wanted = max(wanted, _FEWEST_PER_WALKER * walkers)
