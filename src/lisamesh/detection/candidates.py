@@ -1,6 +1,7 @@
 """One candidate merger: how it is followed up from its triggers, and refitted later."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,9 @@ from ..likelihood.fstatistic import FStatistic
 from ..likelihood.harmonics import full_point_of
 from ..physics.frames import SKY_MODES, Orientation, sky_mode_index
 from ..physics.parameters import Source, from_smooth
-from ..physics.waveforms import Waveform
+from ..physics.waveforms import Waveform, dominant
 from .chains import look_further, run_chains
-from .families import harmonic_landscape, has_harmonics_to_fit, with_harmonics
+from .families import harmonic_landscape, has_harmonics_to_fit, over_all_shapes, with_harmonics
 from .peaks import Landscape, Peak, distinct, search_box
 from .significance import CONSISTENCY_BANDS
 from .whitened import WhitenedData
@@ -35,6 +36,7 @@ class Candidate:
     residual_snr: float = 0.0
     rejection: str = ""  # why it is only a near miss
     further_looks: int = 0
+    all_shapes_tried: bool = False  # with higher harmonics
 
     @property
     def statistic(self) -> float:
@@ -106,11 +108,12 @@ def landscape_about(
 ) -> Landscape[FStatistic]:
     """Of (2,2), from data out of which the fit at this peak has been taken.
 
-    Its spectrum holds the harmonics of `waveform`, or else of the data's own.
+    It is of the family `waveform`, or else of the data's own, and its spectrum holds all harmonics.
     """
     spectrum = residual.along_track(peak, waveform=waveform or residual.full_model.waveform)
     signal = residual.full_model.spectrum(fit, spectrum.frequencies, spectrum.time)
-    return Landscape(FStatistic(residual.model, spectrum.with_signal(signal), peak[:7]), box)
+    model = replace(residual.model, waveform=dominant(waveform or residual.model.waveform))
+    return Landscape(FStatistic(model, spectrum.with_signal(signal), peak[:7]), box)
 
 
 def refit(residual: WhitenedData, candidate: Candidate, enough: float) -> float:
@@ -118,11 +121,12 @@ def refit(residual: WhitenedData, candidate: Candidate, enough: float) -> float:
     box, model = search_box(residual.model.waveform), residual.full_model
     landscape = landscape_about(residual, candidate.fit, candidate.peaks[0], box)
     spectrum, starts = landscape.statistic.spectrum, candidate.peaks[:, :7]
-    peaks = [landscape.climb(starts[0], enough / 10)]
-    peaks += [landscape.climb(point, rival=peaks[0].value) for point in starts[1:]]
+    harmonics, peaks = has_harmonics_to_fit(model.waveform, spectrum), []
+    if not harmonics or candidate.peaks.shape[1] == 7:
+        peaks = [landscape.climb(starts[0], enough / 10)]
+        peaks += [landscape.climb(point, rival=peaks[0].value) for point in starts[1:]]
     # The first fit of a chirp that is cut had only an approximate statistic.
     rough = spectrum.cut and not candidate.further_looks
-    harmonics = has_harmonics_to_fit(model.waveform, spectrum)
     misfit = not harmonics and landscape.statistic.excess(distinct(peaks)[0].point) > 0
     if rough or (misfit and candidate.further_looks < _FURTHER_LOOKS):
         candidate.further_looks += 1
@@ -134,7 +138,11 @@ def refit(residual: WhitenedData, candidate: Candidate, enough: float) -> float:
             best = with_harmonics(model, start, landscape, distinct(peaks))
         else:
             full = harmonic_landscape(model, start, landscape, old)
-            best = full, [full.climb(point) for point in candidate.peaks]
+            best = full, distinct([full.climb(point) for point in candidate.peaks])
+        if not candidate.all_shapes_tried:
+            about = partial(landscape_about, residual, candidate.fit, box=box)
+            best, candidate.all_shapes_tried = over_all_shapes(model, start, about, *best), True
+            first_time = True
     fit, points, candidate.snr, candidate.chi_squared, candidate.is_cut = summary(
         best[0], distinct(best[1])
     )

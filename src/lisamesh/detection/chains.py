@@ -159,9 +159,13 @@ def look_further(landscape: Landscape, point: Array) -> tuple[Landscape, list[Pe
 
 
 def climb_again(
-    model: SignalModel, box: Array, spectrum: Spectrum, points: list[Array]
+    model: SignalModel, box: Array, spectrum: Spectrum, points: Array
 ) -> tuple[Landscape, list[Peak]]:
-    """From the peaks of a slightly different waveform."""
+    """From the peaks of a slightly different waveform, best first."""
     climb = _Climber(model, box)
-    best = climb(spectrum, points)[0]
-    return look_further(climb.landscape(spectrum, best), best)
+    best = climb(spectrum, [points[0]])[0]
+    landscape = climb.landscape(spectrum, best)
+    peaks = [landscape.climb(best)]
+    moved = points[1:] + (peaks[0].point - points[0]) * (np.arange(7) < 5)
+    peaks += [landscape.climb(point, rival=peaks[0].value) for point in moved]
+    return landscape, distinct(peaks, np.inf)

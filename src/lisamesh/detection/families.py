@@ -1,21 +1,28 @@
 """Fit a source again in another waveform family, or with all of its family's harmonics."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ..arrays import Array
 from ..likelihood.fstatistic import FStatistic
 from ..likelihood.harmonics import HarmonicStatistic, full_point_of
 from ..likelihood.spectrum import Spectrum
+from ..physics.constants import SOLAR_MASS
 from ..physics.parameters import Source, from_smooth
 from ..physics.shifts import best_shift
 from ..physics.signal import SignalModel
 from ..physics.unwrapping import chirps
 from ..physics.waveforms import Waveform, dominant
 from .chains import climb_again
-from .peaks import Landscape, Peak, distinct, full_box
+from .harmonic_bank import MERGER_BAND, are_alike, merger_peaks
+from .peaks import Landscape, Peak, distinct, full_box, reach
 
-_SKIES, _CLIMBS = 60, 6
-_RECENTRINGS = 3
+_SKIES, _FIRST_CLIMBS, _CLIMBS = 60, 3, 6
+_RECENTRINGS = 4
+_HOPELESS = 3  # times the reach of a rough fit
+_BANK_PEAKS, _BANK_SHARE = 6, 0.9  # of the best F, from which a peak of the bank is climbed
+_NEAR = 15.0  # in F, within which a peak may matter to the posterior
 
 
 def has_harmonics_to_fit(waveform: Waveform, spectrum: Spectrum) -> bool:
@@ -38,38 +45,100 @@ def harmonic_landscape(
     return Landscape(statistic, full_box(first.box))
 
 
+def _from_every_sky(
+    landscape: Landscape,
+    first: Landscape[FStatistic],
+    peaks: list[Peak],
+    best: Array,
+    climbs: int,
+    rival: float,
+) -> list[Peak]:
+    """Higher harmonics choose among the skies and phases that (2,2) allows."""
+    places = [np.append(best[:5], peak.point[5:7]) for peak in peaks]
+    seeds = _copies(first.statistic, np.array(places + first.best_skies(best[:7], _SKIES)))
+    found: list[Peak] = []
+    for seed in seeds[np.argsort(-landscape.refitted_heights(seeds))[:climbs]]:
+        found.append(landscape.climb(seed, rival=max([rival, *(peak.value for peak in found)])))
+    return found
+
+
 def with_harmonics(
-    model: SignalModel, start: float, first: Landscape[FStatistic], peaks: list[Peak]
+    model: SignalModel,
+    start: float,
+    first: Landscape[FStatistic],
+    peaks: list[Peak],
+    rival: float = -np.inf,
 ) -> tuple[Landscape, list[Peak]]:
-    """From the (2,2) peaks. Higher harmonics choose among the skies and phases that those allow."""
+    """From the (2,2) peaks, or from peaks with all harmonics. It gives up far below a rival F."""
     best = peaks[0].point
     for _ in range(_RECENTRINGS):
         landscape = harmonic_landscape(model, start, first, best)
-        places = [np.append(best[:5], peak.point[5:7]) for peak in peaks]
-        seeds = _copies(first.statistic, np.array(places + first.best_skies(best[:7], _SKIES)))
-        order = np.argsort(-landscape.refitted_heights(seeds))
         found = [landscape.climb(best)] if len(best) > 7 else []
-        for seed in seeds[order[:_CLIMBS]]:
-            found.append(
-                landscape.climb(seed, rival=max((p.value for p in found), default=-np.inf))
-            )
+        known = max([rival, *(peak.value for peak in found)])
+        climbs = _CLIMBS if len(best) > 7 else _FIRST_CLIMBS
+        found += _from_every_sky(landscape, first, peaks, best, climbs, known)
         settled = len(best) > 7 and max(p.value for p in found) < found[0].value + 1
         best = (found := distinct(found))[0].point
-        if settled:
+        if settled or found[0].value < rival - _HOPELESS * reach(rival):
             break
     return landscape, found
 
 
-def in_family(
-    model: SignalModel, start: float, earlier: Landscape[FStatistic], points: Array
+def over_all_shapes(
+    model: SignalModel,
+    start: float,
+    about: Callable[[Array], Landscape[FStatistic]],
+    landscape: Landscape,
+    peaks: list[Peak],
 ) -> tuple[Landscape, list[Peak]]:
-    """`points` are peaks of `earlier`, which is another family's."""
-    statistic, alone = earlier.statistic, SignalModel(dominant(model.waveform), model.detector)
+    """These peaks, or higher ones that a bank with all harmonics leads to.
+
+    `about` gives the (2,2) landscape about a point.
+    """
+    top, spectrum, box = peaks[0], landscape.statistic.spectrum, landscape.box
+    lowest = MERGER_BAND[0] / (from_smooth(top.point[:4])[:2].sum() * SOLAR_MASS)
+    band, alone = spectrum.above(lowest), SignalModel(dominant(model.waveform), model.detector)
+
+    def on(part: Spectrum, centre: Array) -> Landscape:
+        return Landscape(HarmonicStatistic(model, part, centre, start), box)
+
+    to_beat, rivals = float(on(band, top.point).heights(top.point[None])[0]), []
+    bank = merger_peaks(model, spectrum, top.point, _BANK_PEAKS)
+    for point, value in bank:
+        if value < _BANK_SHARE * max(bank[0].value, to_beat) - _NEAR or are_alike(point, top.point):
+            continue
+        first = Landscape(FStatistic(alone, band, point), box[:, :7])
+        found = distinct(_from_every_sky(on(band, point), first, [], point, 2, to_beat))[0]
+        if found.value > to_beat - _NEAR and not are_alike(found.point, top.point):
+            rivals.append(found)
+    for point, _ in distinct(rivals):
+        whole = (first := about(point)).statistic.spectrum
+        for edge in lowest / 1.6 ** np.arange(
+            1, 1 + np.log(lowest / whole.frequencies[0]) / np.log(1.6)
+        ):
+            point = on(whole.above(edge), point).climb(point, 0.3).point
+        first = about(point)
+        found = on(first.statistic.spectrum, point).climb(point)
+        # Heights are compared on one spectrum, that of the lighter and so longer signal.
+        longer = spectrum if top.point[0] < found.point[0] else first.statistic.spectrum
+        mine, theirs = (on(longer, p).heights(p[None])[0] for p in (found.point, top.point))
+        if mine > theirs + 1:
+            landscape, better = with_harmonics(model, start, first, [found])
+            others = [Peak(p, better[0].value + v - top.value + theirs - mine) for p, v in peaks]
+            peaks = distinct(better + others)
+            top, spectrum = peaks[0], first.statistic.spectrum
+        else:
+            peaks = distinct([*peaks, Peak(found.point, top.value + min(mine - theirs, 0) - 1e-6)])
+    return landscape, peaks
+
+
+def in_family(
+    waveform: Waveform, earlier: Landscape[FStatistic], points: Array
+) -> tuple[Landscape[FStatistic], list[Peak]]:
+    """The peaks of a family's (2,2). `points` are those of `earlier`, which is another family's."""
+    statistic = earlier.statistic
+    model = SignalModel(dominant(waveform), statistic.model.detector)
     f, centre = statistic.frequencies, points[0]
-    phases = chirps(alone.waveform, from_smooth(centre[None, :4]), f).phase[0] - statistic.chirp[1]
+    phases = chirps(model.waveform, from_smooth(centre[None, :4]), f).phase[0] - statistic.chirp[1]
     delay = best_shift(phases, f, statistic.density(centre)).delay
-    starts = [point - delay * (np.arange(7) == 4) for point in points[:2]]
-    landscape, peaks = climb_again(alone, earlier.box, statistic.spectrum, starts)
-    if has_harmonics_to_fit(model.waveform, statistic.spectrum):
-        return with_harmonics(model, start, landscape, distinct(peaks, np.inf))
-    return landscape, distinct(peaks)
+    return climb_again(model, earlier.box, statistic.spectrum, points - delay * (np.arange(7) == 4))

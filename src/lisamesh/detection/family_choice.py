@@ -1,48 +1,93 @@
 """Which waveform family describes a file's sources."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from ..physics.waveforms import Waveform, fastest, waveform_named
-from .candidates import landscape_about
-from .families import in_family
-from .matched_filter import LOUDEST_NOISE, LOUDEST_RESIDUAL
-from .peaks import search_box
+from ..physics.parameters import Source
+from ..physics.waveforms import Waveform, dominant, waveform_named
+from .candidates import Candidate, landscape_about
+from .families import has_harmonics_to_fit, in_family, over_all_shapes, with_harmonics
+from .peaks import Landscape, Peak, distinct, reach, search_box
+from .residual import Residual
 from .sifting import Sifter
 
-FIRST_FAMILY, _OTHER_FAMILIES = "IMRPhenomD", ("IMRPhenomXAS", "IMRPhenomXHM")
-_CLEARLY_BETTER = 20.0  # in ln L
+FIRST_FAMILY = "IMRPhenomD"  # the search's, until the choice is made
+_DEFAULT, _OTHERS = "IMRPhenomXHM", (FIRST_FAMILY, "IMRPhenomXAS", "IMRPhenomHM")
+_WIDEST_OF_FIRST = "IMRPhenomHM"  # has the first family's (2,2), and the most harmonics
+# In ln L. If the default is right, noise favours another by this much once in 30,000 times.
+_CLEARLY_BETTER, _BINNING_ERROR = 8.0, 1e-5  # the second is a share of the SNR²
+_OUT_OF_THE_RACE = 40.0  # behind the leader, scaled up by the SNR² that is still to come
+
+
+class _Fit(NamedTuple):
+    source: Source
+    peaks: list[Peak]
+    all_shapes_tried: bool
+
+
+def _fits(residual: Residual, source: Candidate, families: Sequence[Waveform]) -> Iterator[_Fit]:
+    """Each on the same spectrum. Effort goes only into those that could turn out best."""
+    widest, box = waveform_named(_DEFAULT), search_box(residual.waveform)
+    data = residual.whitened_along(source.peaks[0], first_fit=True, waveform=widest)
+    earlier = landscape_about(
+        data, source.fit, source.peaks[0], box, waveform_named(_WIDEST_OF_FIRST)
+    )
+    bare: dict[Waveform, tuple[Landscape, list[Peak]]] = {}
+    for alone in dict.fromkeys(map(dominant, families)):
+        bare[alone] = in_family(alone, earlier, source.peaks[:, :7])
+    best, (first, top) = -np.inf, max(bare.values(), key=lambda found: found[1][0].value)
+    if first.statistic.excess(top[0].point) < 0:  # a fit that leaves nothing is hard to beat
+        best = top[0].value
+    for family in families:
+        (landscape, peaks), model = bare[dominant(family)], replace(data.model, waveform=family)
+        thorough = False
+        if has_harmonics_to_fit(family, earlier.statistic.spectrum):
+            start = data.limits[0]
+            landscape, peaks = with_harmonics(model, start, landscape, peaks, best)
+            if thorough := peaks[0].value > best - reach(best) and family == widest:
+                about = partial(landscape_about, data, source.fit, box=box, waveform=family)
+                landscape, peaks = over_all_shapes(model, start, about, landscape, peaks)
+            best = max(best, peaks[0].value)
+        yield _Fit(landscape.source_at(peaks[0].point), distinct(peaks), thorough)
 
 
 def choose_family(sifter: Sifter) -> dict[str, float]:
-    """Take the family that fits the sources together best, if it does so clearly.
+    """Subtract the sources in the default family, unless another fits them clearly better.
 
-    Returns each one's gain in ln L over the present family.
+    Returns each family's ln L less the chosen one's, over the sources to which it was fitted.
     """
-    levels = np.full(len(sifter.filter.bank), LOUDEST_NOISE)
-    left = (sifter.left_by(source, levels)["snr"].max(initial=0) for source in sifter.sources)
-    if not any(snr > LOUDEST_RESIDUAL for snr in left):
-        return {}
-    families = map(waveform_named, _OTHER_FAMILIES)
-    residual, present = sifter.residual, sifter.residual.waveform
-    fits: dict[Waveform, list] = {family: [] for family in (present, *families)}
-    for source in sifter.sources:
-        point, widest = source.peaks[0, :7], max(fits, key=fastest)
-        data = residual.whitened_along(point, first_fit=True, waveform=widest)
-        earlier = landscape_about(data, source.fit, point, search_box(present), widest)
-        for family, found in fits.items():
-            model = replace(data.model, waveform=family)
-            landscape, peaks = in_family(model, data.limits[0], earlier, source.peaks[:, :7])
-            found.append((landscape.source_at(peaks[0].point), peaks))
-    totals = {family: sum(p[0].value for _, p in found) for family, found in fits.items()}
-    gains = {family: total - totals[present] for family, total in totals.items()}
-    best = max(gains, key=gains.__getitem__)
-    # The bins cost each family a little, in proportion to the SNR².
-    if gains[best] > _CLEARLY_BETTER + 1e-5 * sum(source.snr**2 for source in sifter.sources):
+    residual, default = sifter.residual, waveform_named(_DEFAULT)
+    sources = sorted(sifter.sources, key=lambda source: -source.snr)
+    fits: dict[Waveform, list[_Fit]] = {waveform_named(name): [] for name in (_DEFAULT, *_OTHERS)}
+    racing, powers = list(fits), np.cumsum([source.snr**2 for source in sources])
+
+    def total(family: Waveform, count: int) -> float:
+        return sum(fit.peaks[0].value for fit in fits[family][:count])
+
+    def score(family: Waveform, count: int) -> float:
+        handicap = _CLEARLY_BETTER + _BINNING_ERROR * sum(powers[count - 1 : count])
+        return total(family, count) - handicap * (family != default)
+
+    for count, source in enumerate(sources, 1):
+        if racing == [residual.waveform]:
+            break
+        for family, fit in zip(racing, _fits(residual, source, racing), strict=True):
+            fits[family].append(fit)
+        least = (
+            max(score(f, count) for f in racing) - _OUT_OF_THE_RACE * powers[-1] / powers[count - 1]
+        )
+        racing = [family for family in racing if score(family, count) >= least]
+    best = max(racing, key=lambda family: score(family, len(fits[family])))
+    if best != residual.waveform:
         residual.waveform = best
-        for source, (fit, peaks) in zip(sifter.sources, fits[best], strict=True):
-            source.fit, source.peaks = fit, np.array([peak.point for peak in peaks])
-            residual.subtract(source, fit)
+        for source, fit in zip(sources, fits[best], strict=True):
+            source.fit, source.all_shapes_tried = fit.source, fit.all_shapes_tried
+            source.peaks = np.array([peak.point for peak in fit.peaks])
+            residual.subtract(source, source.fit)
         sifter.forget()
-    return {family.name: gain for family, gain in gains.items()}
+    tried = {family: len(own) for family, own in fits.items() if own}
+    return {f.name: total(f, count) - total(best, count) for f, count in tried.items()}

@@ -28,14 +28,19 @@ def _leading_phase(frequencies: Array, chirp: Array) -> Array:
     )
 
 
+def spread_shapes(count: int, smallest_ratio: float) -> tuple[Array, Array]:
+    """Mass ratios and pairs of spins, densest at the edges."""
+    roots = 1.2207440846 ** -np.arange(1.0, 4)  # their multiples fill a cube evenly
+    even = np.sin(np.pi * (np.outer(np.arange(count), roots) % 1 - 0.5))
+    return smallest_ratio ** ((1 + even[:, 0]) / 2), LARGEST_SPIN * even[:, 1:]
+
+
 class Shapes:
-    """Amplitude and phase for `count` sets of mass ratio and spins, densest at the edges."""
+    """Amplitude and phase for `count` sets of mass ratio and spins."""
 
     def __init__(self, waveform: Waveform, count: int) -> None:
-        roots = 1.2207440846 ** -np.arange(1.0, 4)  # their multiples fill a cube evenly
-        even = np.sin(np.pi * (np.outer(np.arange(count), roots) % 1 - 0.5))
-        self.ratios = SMALLEST_RATIO ** ((1 + even[:, 0]) / 2)
-        self.spins = LARGEST_SPIN * waveform.has_spins * even[:, 1:]
+        self.ratios, spins = spread_shapes(count, SMALLEST_RATIO)
+        self.spins = spins * waveform.has_spins
         self.chirp_shares = chirp_mass(1.0, self.ratios) / (1 + self.ratios)
         self._first, last = np.log(_FREQUENCIES)
         coarse = np.arange(self._first, last + _COARSE_STEP / 2, _COARSE_STEP)
