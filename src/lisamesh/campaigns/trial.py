@@ -18,7 +18,7 @@ from .plan import Trial
 
 Row = dict[str, Any]
 
-_EXACT_SAMPLES = 20
+_EXACT_SAMPLES = 10
 _CHECKS = ("likelihood", "effective_samples", "frequencies", "nodes", "rank", "rebuilds")
 
 
