@@ -58,10 +58,14 @@ def main():
     for source in lisamesh.load_results(options.output).sources:
         sizes = ", ".join(f"{key} {source.checks[key]}" for key in ("frequencies", "nodes", "rank"))
         print(f"{source.id}, SNR {source.snr:.0f}: {sizes}")
-        with managed_threads():
+        with managed_threads(1):
             report("meshfree", source.likelihood(), source.samples, (1, 100, 10_000, 1_000_000))
             report("sparse", source.likelihood("sparse"), source.samples, (500,))
             report("exact", source.likelihood("exact"), source.samples, (2,))
+        with managed_threads():
+            report(
+                "all cores", source.likelihood(), source.samples, (1_000_000,), time.perf_counter
+            )
             if options.gpu:
                 report_gpu(source)
 

@@ -8,6 +8,7 @@ import lisamesh
 from lisamesh.data.orbit_file import read_orbits
 from lisamesh.physics.constants import DAY
 from lisamesh.physics.orbits import KeplerianOrbit
+from lisamesh.physics.parameters import Source
 
 SOURCE = REF._replace(mass_1=1.4e6, mass_2=4e5, luminosity_distance=6e4)
 TIMES = np.linspace(8e6, 1.2e7, 7)
@@ -79,3 +80,15 @@ def test_higher_harmonics_are_noticed_fitted_and_sampled(orbit_file, tmp_path):
     )
     with pytest.raises(lisamesh.CheckError, match="one harmonic"):
         found.likelihood("banded")
+
+
+def test_strong_harmonics_do_not_lead_the_fit_to_a_false_peak(tmp_path):
+    """The (2,2) harmonic alone fits this binary best at 2.6 times its chirp mass."""
+    source = Source(1.43e6, 8.1e4, -0.27, 0.49, 19500.0, 1.94, 0.04, 3.97, 4.15, 0.03, 9331123.0)
+    settings = simulation(source, waveform="IMRPhenomXHM", noise={"confusion": True})
+    (snr,) = lisamesh.simulate(settings, tmp_path / "data.h5")
+    config = {"search": {"minimum_mass": 1e6}}
+    (found,) = lisamesh.search(tmp_path / "data.h5", config=config).sources
+    assert found.waveform == "IMRPhenomXHM" and not found.warnings
+    assert found.snr == pytest.approx(snr, rel=0.05)
+    assert found.best_fit["mass_2"] == pytest.approx(source.mass_2, rel=0.05)

@@ -55,3 +55,15 @@ def test_interpolant_grows_to_meet_its_tolerance_and_knows_its_edge():
         sizes.append(fit.coefficients.size)
     assert sizes[1] > 2 * sizes[0]
     assert np.isnan(fit(np.array([[4.9, 4.9, -4.9, 0], [0, 0, 0, 0.51], [np.nan, 0, 0, 0]]))).all()
+
+
+def test_patches_follow_a_jump_and_know_where_it_is():
+    rng, box = np.random.default_rng(0), np.outer([-9, 9], np.ones(4))
+
+    def function(x):
+        return np.column_stack([np.sin(x[:, 0]) + 5.0 * (x[:, 1] > 0.2), x[:, 2] * x[:, 3]])
+
+    guide, points = 0.4 * rng.normal(size=(2, 6000, 4))
+    fit = fit_interpolant(function, Region.around(guide, box, 1.6), guide, np.ones(2), 0.01, rng)
+    errors, torn = np.linalg.norm(fit(points) - function(points), axis=1), fit.is_torn(points)
+    assert torn.mean() < 0.4 and np.mean(errors[~torn] > 1) < 0.01 < np.mean(errors > 1)

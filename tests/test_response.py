@@ -22,6 +22,7 @@ from lisamesh.physics.frames import (
     source_from_columns,
 )
 from lisamesh.physics.noise import Noise
+from lisamesh.physics.orbits import KeplerianOrbit
 from lisamesh.physics.parameters import Source
 from lisamesh.physics.response import Response
 from lisamesh.physics.trigonometry import SINC_LIMIT, phasor, sinc
@@ -117,6 +118,16 @@ def test_noise_spectra_follow_from_pytdis_combinations(generation):
         for k in LINKS
     )
     np.testing.assert_allclose(noise.spectra(f, detector), expected, rtol=1e-7)
+
+
+@pytest.mark.parametrize("generation", [1, 2])
+def test_the_noises_parts_add_up_to_its_spectra_and_unequal_arms_leak_into_t(generation):
+    f, noise = np.geomspace(1e-4, 0.1, 50), Noise(confusion=True)
+    equal, flexing = Detector(tdi_generation=generation), Detector(KeplerianOrbit(), generation)
+    powers = [sum(abs(part) ** 2 for part in noise.parts(f, d, 1e7)) for d in (equal, flexing)]
+    np.testing.assert_allclose(powers[0], noise.spectra(f, equal), rtol=1e-7)
+    np.testing.assert_allclose(powers[1][:2, :30], powers[0][:2, :30], rtol=0.05)
+    assert powers[1][2, 0] > 3 * powers[0][2, 0]
 
 
 def closed_form(source, f, time, detector):

@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 from lisamesh.sampling.diagnostics import drift, effective_mode_samples, effective_samples
+from lisamesh.sampling.mixture import Mixture
 from lisamesh.sampling.moves import EigenJump, UniformJump, metropolis
 from lisamesh.sampling.sampler import Sweep, cool, explore, sample
 from lisamesh.sampling.target import Population
@@ -95,6 +96,19 @@ def test_samples_and_evidence_from_a_start_in_either_mode(side):
     assert samples.evidence.log_value == pytest.approx(
         -np.log(PRIOR_VOLUME), abs=4 * samples.evidence.error
     )
+
+
+def test_a_mixture_draws_sheets_as_its_density_says():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=4000) + rng.choice([-8, 8], 4000)
+    mixture = Mixture(np.column_stack([x, 2 * (x > 0)]), 3, 4, rng)
+    drawn, grid = mixture.draw(20_000, rng), np.linspace(0, 30, 3001)
+    shares = [np.exp(mixture.log_density(np.c_[grid, k + 0 * grid])).sum() / 100 for k in range(3)]
+    counted = [np.mean((drawn[:, 0] > 0) & (drawn[:, 1] == k)) for k in range(3)]
+    np.testing.assert_allclose(counted, shares, atol=0.01)
+    assert shares[2] > 20 * shares[0] > 0
+    either = np.exp(mixture.log_density(np.c_[grid, 0 * grid], any_sheet=True)).sum() / 100
+    assert either == pytest.approx(sum(shares), rel=1e-4)
 
 
 def test_effective_samples_of_an_autoregressive_chain():

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from lisamesh import InputError
 from lisamesh.physics.constants import SOLAR_MASS
 from lisamesh.physics.unwrapping import chirps
-from lisamesh.physics.waveforms import waveform_named
+from lisamesh.physics.waveforms import dominant, waveform_named
 
 spins = st.floats(-0.99, 0.99)
 binaries = st.builds(
@@ -63,13 +63,43 @@ def test_phenom_x_harmonics_sum_to_lalsimulation(intrinsic, iota, phase, family)
         assert np.all(abs(ours - theirs.data.data) < 1e-3 * abs(strain).max(axis=0))
 
 
-def test_higher_harmonics_phases_are_continuous_up_to_equal_masses():
-    ratios = np.linspace(0.9, 1, 100)
-    intrinsic = np.column_stack(
-        [1e6 + 0 * ratios, 1e6 * ratios, 0.8 + 0 * ratios, -0.3 + 0 * ratios]
+def test_phenom_hm_has_lisabetas_phases():
+    """The values are from lisabeta 1.2.0, conjugated to our Fourier sign."""
+    waveform, intrinsic = waveform_named("IMRPhenomHM"), np.array([2e6, 4e5, 0.7, -0.3])
+    theirs = np.multiply(
+        [
+            4.096755e-12 - 6.216158e-12j,
+            -9.538764e-14 - 5.844137e-13j,
+            2.352257e-12 + 2.993332e-13j,
+            -1.852735e-13 + 3.961693e-13j,
+            -1.025236e-12 - 1.087410e-13j,
+            1.925217e-14 + 1.546636e-13j,
+        ],
+        [(-1) ** ell for ell, _ in waveform.modes],
     )
-    phase = chirps(waveform_named("IMRPhenomXHM"), intrinsic, np.array([3e-3, 6e-3])).phase
-    assert np.abs(np.diff(phase, axis=0)).max() < 0.3
+    np.testing.assert_allclose(
+        waveform(intrinsic, np.array([0.005474326613584696]))[:, 0] / np.sqrt(5 / 16 / np.pi),
+        theirs,
+        rtol=1e-4,
+    )
+
+
+@given(binaries)
+def test_phenom_hm_has_phenom_d_for_its_quadrupole(intrinsic):
+    f = PHENOM_D.reference_frequency(intrinsic) * np.array([1.2, 0.1, 0.5])
+    ours = waveform_named("IMRPhenomHM")(intrinsic, f)[:1]
+    np.testing.assert_allclose(ours, PHENOM_D(intrinsic, f), rtol=1e-4)
+
+
+@pytest.mark.parametrize("family", ["IMRPhenomHM", "IMRPhenomXHM"])
+def test_harmonics_can_be_chosen(family):
+    whole, some = waveform_named(family), waveform_named(f"{family.lower()}: 44, 22")
+    f = np.array([1e-3, 8e-3])
+    np.testing.assert_array_equal(some(REF.intrinsic, f), whole(REF.intrinsic, f)[[0, 4]])
+    assert waveform_named(some.name) is some and waveform_named(f"{family}:22") is dominant(whole)
+    for listed in ("33", "22,55", ""):
+        with pytest.raises(InputError, match="has the harmonics 22,21,33"):
+            waveform_named(f"{family}:{listed}")
 
 
 @given(binaries)

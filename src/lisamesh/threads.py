@@ -3,7 +3,8 @@
 import os
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
@@ -24,6 +25,22 @@ def core_count() -> int:
 
 def thread_count() -> int:
     return min(core_count(), _MOST_THREADS.get())
+
+
+def in_shares(work: Callable[[slice], None], count: int, least: int) -> None:
+    """Share `count` rows among threads, `least` or more each. `work` must release the GIL."""
+    if count < 2 * least or (threads := min(thread_count(), count // least)) < 2:
+        return work(slice(None))
+    first, *rest = (slice(count * k // threads, count * (k + 1) // threads) for k in range(threads))
+    others = _pool(os.getpid()).map(work, rest)
+    work(first)
+    list(others)
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One for each process, because threads do not survive a fork."""
+    return ThreadPoolExecutor()
 
 
 @cache

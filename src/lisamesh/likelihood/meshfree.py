@@ -9,6 +9,7 @@ from ..meshfree.fitting import fit_interpolant
 from ..meshfree.region import Region, farthest_points
 from ..physics.frames import direction
 from ..physics.parameters import MASS_RANGE, SMALLEST_MASS_RATIO, Source, from_smooth, to_smooth
+from ..threads import in_shares
 from . import kernel
 from .compression import Compression
 from .sparse import LocalLikelihood, SparseLikelihood, flat_waves
@@ -22,6 +23,7 @@ MODELLED_BOX = np.array(
 )
 _PROBES = 64
 _ROUGH = 0.15
+_VALUES_FOR_A_THREAD = 60_000  # of waves; fewer take less time than handing them over
 
 
 def choose_probes(guide: Array) -> Array:
@@ -76,10 +78,15 @@ class MeshfreeLikelihood(LocalLikelihood):
     def attempt(self, sources: Array) -> tuple[Array, Array]:
         arrays, (features, wave) = self.compression.arrays, self.scratch_sizes()
         values, trusted = np.empty(len(sources)), np.empty(len(sources), bool)
-        kernel.meshfree_batch(
-            np.ascontiguousarray(sources), self.interpolant.arrays, arrays, np.empty(features),
-            np.empty(wave, np.float32), kernel.new_scratch(arrays), values, trusted,
-        )  # fmt: skip
+
+        def work(rows: slice) -> None:
+            kernel.meshfree_batch(
+                np.ascontiguousarray(sources[rows]), self.interpolant.arrays, arrays,
+                np.empty(features), np.empty(wave, np.float32), kernel.new_scratch(arrays),
+                values[rows], trusted[rows],
+            )  # fmt: skip
+
+        in_shares(work, len(sources), _VALUES_FOR_A_THREAD // wave + 1)
         if self.interpolant.marks is not None:
             torn = np.flatnonzero(np.isfinite(values))
             torn = torn[self.interpolant.is_torn(to_smooth(sources[torn, :4]))]

@@ -1,12 +1,13 @@
 """Analytic noise: one-sided spectra of A, E and T, in fractional frequency squared per Hz."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..arrays import Array
 from .constants import SPEED_OF_LIGHT
-from .detector import Detector
+from .detector import LINKS, Detector
 
 
 def galactic_confusion(frequencies: Array, years: float) -> Array:
@@ -27,17 +28,34 @@ class Noise:
     confusion_years: float = 1.0
     mldc_shape: bool = False  # the first challenge's noise turns up only below 0.1 mHz
 
-    def spectra(self, frequencies: Array, detector: Detector, null_floor: float = 0.0) -> Array:
-        """Shape (3, frequencies). `null_floor` is added to each sine that vanishes at a null."""
-        f, angular = frequencies, 2 * np.pi * frequencies
-        x = angular * detector.orbit.light_time
-        test_mass = (self.test_mass / (angular * SPEED_OF_LIGHT)) ** 2
-        optical = (self.optical * angular / SPEED_OF_LIGHT) ** 2
+    def _levels(self, f: Array) -> tuple[Array, Array]:
+        """The spectra of one test mass and of one link's readout."""
+        test_mass = (self.test_mass / (2 * np.pi * f * SPEED_OF_LIGHT)) ** 2
+        optical = (self.optical * 2 * np.pi * f / SPEED_OF_LIGHT) ** 2
         if self.mldc_shape:
-            test_mass *= 1 + (1e-4 / f) ** 2
-        else:
-            test_mass *= (1 + (4e-4 / f) ** 2) * (1 + (f / 8e-3) ** 4)
-            optical *= 1 + (2e-3 / f) ** 4
+            return test_mass * (1 + (1e-4 / f) ** 2), optical
+        test_mass *= (1 + (4e-4 / f) ** 2) * (1 + (f / 8e-3) ** 4)
+        return test_mass, optical * (1 + (2e-3 / f) ** 4)
+
+    def parts(self, frequencies: Array, detector: Detector, time: float) -> Iterator[Array]:
+        """Each independent noise's amplitude spectrum in A, E and T, with the arms as at `time`."""
+        positions = detector.orbit.positions(time)
+        lengths = np.linalg.norm(positions - np.roll(positions, -1, axis=0), axis=1)[:, None]
+        x = np.pi * frequencies * lengths.repeat(2, axis=0)
+        links = detector.link_factors(frequencies, lengths) * detector.common_factor(frequencies)
+        links /= -1j * x * np.exp(-1j * x)  # which only a gravitational wave has
+        test_mass, optical = np.sqrt(self._levels(frequencies))
+        for link in range(len(LINKS)):
+            yield optical * links[:, link]
+            # A test mass is seen at once, and by the far end of its arm one light time later.
+            yield test_mass * (links[:, link] + np.exp(-2j * x[link]) * links[:, link ^ 1])
+        galaxy = replace(self, test_mass=0, optical=0).spectra(frequencies, detector)
+        yield from np.eye(3)[:2, :, None] * np.sqrt(galaxy)
+
+    def spectra(self, frequencies: Array, detector: Detector, null_floor: float = 0.0) -> Array:
+        """For equal arms, shape (3, frequencies). `null_floor` is added to each sine at a null."""
+        f, (test_mass, optical) = frequencies, self._levels(frequencies)
+        x = 2 * np.pi * f * detector.orbit.light_time
         cos = np.cos(x)
         a = 8 * (4 * (1 + cos + cos**2) * test_mass + (2 + cos) * optical)
         t = 32 * np.sin(x / 2) ** 2 * (4 * np.sin(x / 2) ** 2 * test_mass + optical)
