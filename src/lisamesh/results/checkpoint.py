@@ -13,8 +13,8 @@ import numpy as np
 from ..data.record import TdiRecord
 from ..errors import InputError
 from ..files import staging
-from .records import Findings, Results, SourceResult
-from .storage import CATALOGUE, FORMAT_VERSION, UNFINISHED, load_results, save_results
+from .records import FORMAT_VERSION, Findings, Results, SourceResult
+from .storage import CATALOGUE, UNFINISHED, load_results, save_results
 
 _INDEX = "checkpoint.json"
 

@@ -14,7 +14,6 @@ from ..arrays import structured
 from ..data.correction import Correction, Lines
 from ..data.covariance import Weighting
 from ..data.record import TdiRecord
-from ..detection.spectrogram import Spectrogram
 from ..errors import InputError
 from ..files import is_scratch, staging
 from ..likelihood.recipe import Recipe
@@ -23,17 +22,22 @@ from ..physics.noise import Noise
 from ..physics.orbits import ORBITS, Orbit, TabulatedOrbit
 from ..physics.parameters import Source
 from ..physics.waveforms import waveform_named
-from .records import Results, SourceResult
+from .derived import COSMOLOGY, DERIVED_UNITS
+from .records import FORMAT_VERSION, Overview, Results, SourceResult
 
-FORMAT_VERSION = 1
-CATALOGUE, POSTERIOR, LIKELIHOOD, CORNER = (
-    "catalogue.json",
-    "posterior.h5",
-    "likelihood.h5",
-    "corner.png",
-)
-SPECTROGRAM, UNFINISHED = "spectrogram.png", ".unfinished"
+CATALOGUE, OVERVIEW, UNFINISHED = "catalogue.json", "overview.h5", ".unfinished"
+POSTERIOR, LIKELIHOOD = "posterior.h5", "likelihood.h5"
+REPORT, SPECTROGRAM, CORNER, SKY_MAP = "report.html", "spectrogram.png", "corner.png", "skymap.fits"
+# The file that each kind of export writes for the whole run, and for each source
+EXPORTS = {
+    "bilby": (None, "bilby_result.hdf5"),
+    "arviz": (None, "arviz.nc"),
+    "csv": ("catalogue.csv", "posterior.csv"),
+    "ldc": ("ldc_catalogue.h5", None),
+    "residual": ("residual.h5", None),
+}
 _IN_CATALOGUE = [f.name for f in fields(SourceResult) if f.repr and f.name != "prior"]
+_OF_THE_RUN = [f.name for f in fields(Results) if f.repr]
 
 
 def require_writable(folder: Path, overwrite: bool) -> None:
@@ -47,17 +51,19 @@ def require_writable(folder: Path, overwrite: bool) -> None:
         pass
 
 
-def save_results(
-    results: Results, folder: Path, plots: bool, spectrogram: Spectrogram | None = None
-) -> None:
-    ours = (POSTERIOR, LIKELIHOOD, CORNER)
-    earlier = [path.name for path in folder.glob("*") if re.fullmatch(r"source_\d+", path.name)]
-    stale = [f"{source}/{name}" for source in earlier for name in ours]
-    with staging(folder, CATALOGUE, [*stale, SPECTROGRAM]) as new:
-        if spectrogram:
-            from .track_plot import track_plot  # late: matplotlib is slow to load
+def _earlier_files(folder: Path) -> list[str]:
+    """All that may have been made from earlier results, and would be taken for the new ones'."""
+    whole = [OVERVIEW, REPORT, SPECTROGRAM, *(names[0] for names in EXPORTS.values())]
+    each = [POSTERIOR, LIKELIHOOD, CORNER, SKY_MAP, *(names[1] for names in EXPORTS.values())]
+    sources = [path.name for path in folder.glob("*") if re.fullmatch(r"source_\d+", path.name)]
+    return [*filter(None, whole), *(f"{s}/{name}" for s in sources for name in each if name)]
 
-            track_plot(results, spectrogram).savefig(new / SPECTROGRAM)
+
+def save_results(
+    results: Results, folder: Path, plots: bool, overview: Overview | None = None
+) -> None:
+    """The report comes after the results are in place, so that nothing in it can lose them."""
+    with staging(folder, CATALOGUE, _earlier_files(folder)) as new:
         entries = []
         for source in results.sources:
             entries.append({name: getattr(source, name) for name in _IN_CATALOGUE})
@@ -67,12 +73,31 @@ def save_results(
             (new / source.id).mkdir()
             _write_posterior(new / source.id / POSTERIOR, source)
             _write_recipe(new / source.id / LIKELIHOOD, source.recipe)
-            if plots:
-                from .corner import corner_plot  # late: matplotlib is slow to load
+        catalogue = {"format_version": FORMAT_VERSION}
+        catalogue |= {name: getattr(results, name) for name in _OF_THE_RUN}
+        (new / CATALOGUE).write_text(json.dumps(catalogue | {"sources": entries}, indent=1) + "\n")
+    if overview:
+        save_overview(results, folder, overview)
+    if plots:
+        from .report import write_report  # late: matplotlib is slow to load
 
-                corner_plot(source).savefig(new / source.id / CORNER)
-        catalogue = {"format_version": FORMAT_VERSION} | vars(results) | {"sources": entries}
-        (new / CATALOGUE).write_text(json.dumps(catalogue, indent=1) + "\n")
+        write_report(results, folder)
+
+
+def save_overview(results: Results, folder: Path, overview: Overview) -> None:
+    results.attach(overview)
+    with staging(folder, OVERVIEW) as new, h5py.File(new / OVERVIEW, "w") as file:
+        file.attrs["format_version"] = FORMAT_VERSION
+        for part, arrays in overview.items():
+            file.create_group(part).update(arrays)
+
+
+def _read_overview(path: Path) -> Overview:
+    if not path.exists():
+        return {}
+    with h5py.File(path) as file:
+        _require_known(file.attrs["format_version"], path)
+        return {part: {n: item[()] for n, item in group.items()} for part, group in file.items()}
 
 
 def load_results(folder: str | Path) -> Results:
@@ -82,7 +107,9 @@ def load_results(folder: str | Path) -> Results:
         catalogue = json.loads((folder / CATALOGUE).read_bytes())
         _require_known(catalogue.pop("format_version"), folder)
         sources = [_read_source(folder, entry) for entry in catalogue.pop("sources")]
-        return Results(sources, **catalogue)
+        results = Results(sources, **catalogue)
+        results.attach(_read_overview(folder / OVERVIEW))
+        return results
     except InputError:
         raise
     except (OSError, ValueError, KeyError, TypeError) as error:
@@ -102,14 +129,15 @@ def _read_source(folder: Path, entry: dict[str, Any]) -> SourceResult:
         path = folder / entry["posterior"]
         with h5py.File(path) as file:
             _require_known(file.attrs["format_version"], path)
-            source.samples = file["posterior_samples"][()]
+            table = file["posterior_samples"][()]
+            own = [name for name in table.dtype.names if name not in DERIVED_UNITS]
+            source.samples = structured({name: table[name] for name in own})
             source.prior = json.loads(file["prior"][()])
         source.load_recipe = partial(_read_recipe, path.with_name(LIKELIHOOD))
     return source
 
 
 def _write_posterior(path: Path, source: SourceResult) -> None:
-
     weighting, waveform = source.recipe.weighting, waveform_named(source.recipe.waveform)
     best = Source.of(source.best_fit)
     lines = weighting.correction.lines
@@ -119,7 +147,8 @@ def _write_posterior(path: Path, source: SourceResult) -> None:
     frequencies = np.union1d(np.geomspace(weighting.low, weighting.high, 2000), fine)
     with h5py.File(path, "w") as file:
         file.attrs["format_version"] = FORMAT_VERSION
-        file["posterior_samples"] = source.samples
+        file["posterior_samples"] = source.table()
+        file["posterior_samples"].attrs["cosmology"] = COSMOLOGY
         file["prior"] = json.dumps(source.prior)
         file["log_evidence"], file["log_evidence_error"] = (
             source.log_evidence,
@@ -153,7 +182,6 @@ def _write_recipe(path: Path, recipe: Recipe) -> None:
 
 
 def _read_recipe(path: Path) -> Recipe:
-
     try:
         with h5py.File(path) as file:
             _require_known(file.attrs["format_version"], path)

@@ -1,5 +1,8 @@
 """The corner plot. All panels share one set of axes, which draws several times faster than 66."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
@@ -7,23 +10,35 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from scipy.ndimage import gaussian_filter
 
-from ..arrays import Array
-from ..errors import InputError
-from .records import SourceResult
-from .summary import UNITS, unbroken
+from ...arrays import Array
+from ...errors import InputError
+from ..intervals import ALL_UNITS, in_one_piece
+from ..records import SourceResult
+from ..truth import Truth
+from .style import DARK, LIGHT, TRUE
 
 _PLOTTED = (
     *("chirp_mass", "mass_ratio", "spin_1z", "spin_2z", "luminosity_distance", "lisa_time"),
     *("ecliptic_longitude", "ecliptic_latitude", "iota", "psi", "phase"),
 )
 _BINS, _WIDTH = 60, 0.94  # of a panel, on a grid of unit cells
-_LIGHT, _DARK = "#9ecae1", "#08519c"
+_INCHES = 1.15  # of a cell
+_NOT_PARAMETERS = {*ALL_UNITS, "log_prior", "log_likelihood"}
 
 
-def _axis(samples: Array, name: str) -> tuple[Array, list[tuple[float, str]], str]:
-    """Values scaled to a panel, its ticks, and its label. Narrow ranges become offsets."""
-    values = unbroken(samples, name)
+class _Axis(NamedTuple):
+    values: Array  # scaled to a panel
+    marks: list[tuple[float, str]]
+    label: str
+    truth: float | None  # scaled likewise
+
+
+def _axis(values: Array, name: str, truth: float | None) -> _Axis:
+    """Narrow ranges become offsets."""
+    values, truth = in_one_piece(values, name, truth)
     low, high = np.quantile(values, [0.001, 0.999])
+    if truth is not None and 2 * low - high < truth < 2 * high - low:
+        low, high = min(low, truth), max(high, truth)
     low, high = low - 0.04 * (high - low), high + 0.04 * (high - low)
     label, offset = name.replace("y_d", "y\nd").replace("c_l", "c\nl").replace("_", " "), 0.0
     if high - low < 0.01 * abs(low):
@@ -32,10 +47,12 @@ def _axis(samples: Array, name: str) -> tuple[Array, list[tuple[float, str]], st
     ticks = np.array(MaxNLocator(4).tick_values(low - offset, high - offset))
     places = (ticks + offset - low) / (high - low)
     marks = [(_WIDTH * p, f"{t:g}") for p, t in zip(places, ticks, strict=True) if 0.04 < p < 0.96]
-    return (
+    unit = ALL_UNITS.get(name)
+    return _Axis(
         _WIDTH * (values - low) / (high - low),
         marks,
-        label + f" [{UNITS[name]}]" * bool(UNITS[name]),
+        label + f" [{unit}]" * bool(unit),
+        _WIDTH * (truth - low) / (high - low) if truth is not None and low < truth < high else None,
     )
 
 
@@ -44,37 +61,56 @@ def _panel(axes: Axes, x: Array, y: Array | None, left: int, bottom: int) -> Non
     if y is None:
         counts = np.histogram(x, edges)[0]
         heights = bottom + 0.85 * counts / counts.max()
-        axes.stairs(heights, left + edges, baseline=bottom, fill=True, fc=_LIGHT, ec=_DARK, lw=0.6)
+        axes.stairs(heights, left + edges, baseline=bottom, fill=True, fc=LIGHT, ec=DARK, lw=0.6)
         return
     density = gaussian_filter(np.histogram2d(y, x, [edges, edges])[0], 0.7)
     ordered = np.sort(density, axis=None)
     levels = ordered[np.searchsorted(np.cumsum(ordered), np.array([0.1, 0.5]) * ordered.sum())]
     centres = (edges[1:] + edges[:-1]) / 2
     levels = [levels[0], levels[1] * (1 + 1e-9) + 1e-12, 2 * ordered[-1] + 1]
-    axes.contourf(left + centres, bottom + centres, density, levels, colors=[_LIGHT, _DARK])
+    axes.contourf(left + centres, bottom + centres, density, levels, colors=[LIGHT, DARK])
 
 
-def corner_plot(source: SourceResult) -> Figure:
-    """Histograms, and the 50% and 90% credible regions of each pair of free parameters."""
-    if (samples := source.samples) is None:
-        raise InputError(f"{source.id} has no posterior to plot. See its warnings.")
-    spreads = {name: np.subtract(*np.quantile(samples[name], [0.99, 0.01])) for name in _PLOTTED}
-    columns = [_axis(samples, n) for n in _PLOTTED if spreads[n] > 1e-13 * abs(samples[n][0])]
+def _truth_lines(columns: list[_Axis]) -> list[Array]:
+    lines, last = [], len(columns) - 1
+    for i, column in enumerate(columns):
+        if (at := column.truth) is not None:
+            lines += [np.array([[i + at, j], [i + at, j + _WIDTH]]) for j in range(last - i + 1)]
+            lines += [np.array([[j, last - i + at], [j + _WIDTH, last - i + at]]) for j in range(i)]
+    return lines
+
+
+def corner(
+    source: SourceResult, truth: Truth | None = None, names: Sequence[str] | None = None
+) -> Figure:
+    """Histograms, and the 50% and 90% credible regions of each pair of free parameters.
+
+    `names` chooses other columns of `source.table()`.
+    """
+    table = source.table()
+    known = table.dtype.names or ()
+    if unknown := set(names or ()) - set(known):
+        raise InputError(f"There is no column {min(unknown)!r}. Use {', '.join(known)}.")
+    columns = [
+        _axis(table[name], name, (truth or {}).get(name))
+        for name in names or (*_PLOTTED, *(name for name in known if name not in _NOT_PARAMETERS))
+        if np.subtract(*np.quantile(table[name], [0.99, 0.01])) > 1e-13 * abs(table[name][0])
+    ]
     count = len(columns)
-    inches = 1.3 * count + 1.7
+    inches = _INCHES * count + 1.7
     figure = Figure(figsize=(inches, inches), dpi=100)
-    margin, side = 1.25 / inches, 1.3 * count / inches
+    margin, side = 1.25 / inches, _INCHES * count / inches
     axes = figure.add_axes((margin, margin, side, side))
     axes.set(xlim=(-0.02, count), ylim=(-0.02, count), autoscale_on=False)
     axes.set_axis_off()
     square = _WIDTH * np.array([[0, 0], [1, 0], [1, 1], [0, 1], [0, 0]])
     lines, small = [], {"fontsize": 8, "va": "center"}
-    for i, (x, marks, label) in enumerate(columns):
+    for i, (x, marks, label, _) in enumerate(columns):
         row = count - 1 - i
         for j in range(i, count):
-            _panel(axes, x, columns[j][0] if j > i else None, i, count - 1 - j)
+            _panel(axes, x, columns[j].values if j > i else None, i, count - 1 - j)
             lines.append(square + [i, count - 1 - j])
-        axes.text(i + _WIDTH / 2, -0.55, label, fontsize=9, ha="center", va="top")
+        axes.text(i + _WIDTH / 2, -0.6, label, fontsize=9, ha="center", va="top")
         for place, text in marks:
             lines.append(np.array([[i + place, 0], [i + place, 0.04]]))
             axes.text(i + place, -0.04, text, small, rotation=90, ha="center", va="top")
@@ -83,7 +119,7 @@ def corner_plot(source: SourceResult) -> Figure:
                 axes.text(-0.04, row + place, text, small, ha="right")
         if i:
             axes.text(
-                -0.55,
+                -0.6,
                 row + _WIDTH / 2,
                 label,
                 fontsize=9,
@@ -93,6 +129,7 @@ def corner_plot(source: SourceResult) -> Figure:
                 ma="center",
             )
     axes.add_collection(LineCollection(lines, colors="black", linewidths=0.6))
+    axes.add_collection(LineCollection(_truth_lines(columns), colors=TRUE, linewidths=0.9))
     title = f"{source.id}, SNR {source.snr:.1f}: 50% and 90% regions"
     figure.text(
         1 - 0.3 / inches,

@@ -1,0 +1,1 @@
+"""A user's own waveform, with parameters of its own, on a source that a run has measured."""
