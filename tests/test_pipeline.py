@@ -19,6 +19,7 @@ from lisamesh.inference import exploration, posterior
 from lisamesh.physics.constants import DAY
 from lisamesh.physics.frames import COLUMNS, all_columns
 from lisamesh.physics.orbits import EqualArmOrbit
+from lisamesh.results.derived import DERIVED_UNITS
 from lisamesh.sampling.target import Population
 from lisamesh.settings import Settings, SimulationSettings, StartingPoints
 
@@ -44,6 +45,7 @@ def test_the_files_hold_what_the_run_returned(finished_run):
     with h5py.File(folder / catalogue["sources"][0]["posterior"]) as file:
         assert set(file["posterior_samples"].dtype.names) == {
             *COLUMNS,
+            *DERIVED_UNITS,
             "log_prior",
             "log_likelihood",
         }
@@ -223,12 +225,15 @@ def test_noise_alone_gives_an_empty_catalogue(tmp_path, capsys):
     assert main(["run", str(tmp_path / "a.h5"), "-o", str(tmp_path / "out")]) == 0
     assert "No mergers" in capsys.readouterr().out
     assert lisamesh.load_results(tmp_path / "out").sources == []
+    assert "No mergers" in (tmp_path / "out" / "report.html").read_text("utf-8")
 
 
 def test_results_are_overwritten_only_on_request(data_file, finished_run, tmp_path, capsys):
     folder = shutil.copytree(finished_run[0], tmp_path / "out")
     (folder / "source_1" / "notes.txt").write_text("mine")
     shutil.copytree(folder / "source_1", folder / "source_1_backup")
+    lisamesh.export(folder, "ldc")
+    lisamesh.export(folder, "bilby")
     command = ["run", str(data_file), "-o", str(folder), "--samples", "100", "--no-report"]
     assert main(command) == 1
     assert lisamesh.load_results(folder).settings["samples"] == 5000
@@ -239,6 +244,7 @@ def test_results_are_overwritten_only_on_request(data_file, finished_run, tmp_pa
         "posterior.h5",
         "likelihood.h5",
     }
+    assert {p.name for p in folder.iterdir() if p.is_file()} == {"catalogue.json"}
     assert (folder / "source_1_backup" / "posterior.h5").exists()
     assert re.search(r"chirp_mass +60\d{4}", capsys.readouterr().out)
 

@@ -40,18 +40,15 @@ def realigned(sources: Array, recipe: Recipe, new: Waveform, prior: Prior) -> Ar
     Each family has its own zero of both. The shift depends only on masses and spins, so it is a
     shear, which leaves volumes as they are.
     """
-    old, reference = waveform_named(recipe.waveform), Source(*recipe.reference)
+    old = dominant(waveform_named(recipe.waveform))
     sparse: Any = recipe.likelihood("sparse")
     compression = sparse.compression
     f, power = compression.frequencies, compression.power[0]
-    heard = f[
-        (power > 1e-5 * power.sum()) & (f < 1.2 * old.reference_frequency(reference.intrinsic))
-    ]
+    heard = f[power > 1e-4 * power.sum()]
     heard = heard if len(heard) > 1 else f
     fine = np.geomspace(heard[0], heard[-1], _POINTS)
     share = np.gradient(np.interp(fine, f, np.cumsum(power))) + 1e-12 * power.sum()
     share /= share.sum()
-    old = dominant(old)
     ratios = np.array([new(row, fine)[0] * old(row, fine)[0].conj() for row in sources[:, :4]])
     delay, phase, _ = best_shift(np.unwrap(np.angle(ratios)), fine, share)
     delay *= not prior.parts[prior.time].fixed

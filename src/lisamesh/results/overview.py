@@ -42,7 +42,7 @@ def _pixels(record: TdiRecord, noise: NoiseEstimate) -> dict[str, Array]:
 
 def _spectra(residual: TdiRecord, used: Weighting) -> Array:
     """Means of A and E, in bins of equal width in ln f."""
-    size = piece_size(residual.channels, residual.step, used.low, shrink=4)
+    size = piece_size(residual.channels, residual.step, used.low)
     unit = used.spectra(np.array([used.low]))[0, 0]
     _, f, power = periodograms(residual.channels[:2], residual.step, size, unit, used.high)
     kept = (f >= used.low) & (f > 1.5 * f[1])
@@ -107,6 +107,9 @@ def _traces(residual: Residual, source: SourceResult) -> dict[str, Array]:
 def overview_of(record: TdiRecord, settings: Settings, results: Results) -> Overview:
     model = NoiseEstimate(model_weighting(record, settings))
     residual = Residual(record, model, waveform_named(results.data["waveform"]))
+    for glitch in results.glitches:
+        span = np.ceil((np.array([glitch["start"], glitch["end"]]) - record.start) / record.step)
+        residual.record.channels[:, slice(*np.maximum(span, 0).astype(int))] = np.nan
     for source in results.sources:
         residual.waveform = waveform_named(str(source.waveform))  # reweighting can mix them
         residual.subtract(source.id, Source.of(source.best_fit))

@@ -15,8 +15,17 @@ from .sky import SQUARE_DEGREES, Mixture, SkyDensity, unit_vectors
 
 _FIRST_ORDER, _PIXELS = 3, 8000  # the coarsest pixels, and roughly how many finer ones to aim at
 _REACH = 4.5  # standard deviations
+_THINNEST, _SLENDER, _LONGEST_LINE = 1e-6, 50, 1000  # rad; and lengths over widths
 _MATCHED_LEVELS = (0.5, 0.9, 0.98)
 _UNITS = {"PROBDENSITY": "sr-1", "DISTMU": "Mpc", "DISTSIGMA": "Mpc", "DISTNORM": "Mpc-2"}
+
+
+def _drawable(mixture: Mixture) -> Mixture:
+    """A fixed coordinate makes a line, which needs some width to be covered by few pixels."""
+    long, short = np.maximum(mixture.widths.T, _THINNEST)
+    length = long[long > _SLENDER * short].sum()
+    short = np.maximum(short, np.minimum(long / _SLENDER, length / _LONGEST_LINE))
+    return mixture._replace(widths=np.column_stack([long, short]))
 
 
 def _pixels(mixture: Mixture) -> tuple[Array, Array, Array]:
@@ -89,9 +98,7 @@ def distance_ansatz(mean: Array, deviation: Array) -> tuple[Array, Array, Array]
 
 def write_sky_map(path: Path, source: SourceResult) -> None:
     sky, samples = source.sky, source.posterior_samples
-    # No finer than a fixed position or coordinate is worth.
-    widths = np.maximum(sky.mixture.widths, np.maximum(sky.mixture.widths[:, :1] / 1000, 1e-6))
-    mixture = sky.mixture._replace(widths=widths)
+    mixture = _drawable(sky.mixture)
     uniq, centres, areas = _pixels(mixture)
     some, distances = samples[:20000], samples["luminosity_distance"]
     points = unit_vectors(*to_icrs(some["ecliptic_longitude"], some["ecliptic_latitude"]))
