@@ -32,7 +32,7 @@ def test_the_page_loads_alone_and_fits_the_screen(browser, request, run, count, 
     page.goto(address)
     assert events == [address]
     assert page.locator("section").count() == page.locator("#sources a").count() == count
-    assert page.evaluate("[...document.images].filter(i => i.naturalWidth).length") >= 3 + count
+    assert page.evaluate("[...document.images].filter(i => i.naturalWidth).length") >= 2 + count
     assert page.evaluate("[...document.images].every(i => i.naturalWidth && i.alt)")
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     assert page.locator("h1").inner_text().endswith(HOSTILE) and page.title().endswith(HOSTILE)

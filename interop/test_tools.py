@@ -76,7 +76,10 @@ def test_bilby_plots_and_saves_the_result_and_pesummary_reads_that(folder, sourc
     result.plot_corner(["chirp_mass", "mass_ratio"], filename=str(tmp_path / "corner.png"))
     result.save_to_file(outdir=str(tmp_path), extension="hdf5")
     assert (tmp_path / "corner.png").exists()
-    assert result.priors.sample(50)["mass_2"].min() / 1e3 >= 0.05
+    drawn = result.priors.sample(200)
+    assert np.all(
+        (drawn["mass_2"] <= drawn["mass_1"]) & (drawn["mass_2"] >= 0.05 * drawn["mass_1"])
+    )
     for file in (path, tmp_path / "source_1_result.hdf5"):
         np.testing.assert_array_equal(
             read(str(file)).samples_dict["chirp_mass"], source.samples["chirp_mass"]

@@ -159,6 +159,9 @@ def test_reweighting_refuses_what_samples_cannot_tell(faint):
             lisamesh.reweight(faint, priors=priors)
     with pytest.raises(lisamesh.InputError, match="cannot change seed"):
         lisamesh.reweight(faint, waveform="IMRPhenomXAS", config={"seed": 1})
+    cut = lisamesh.reweight(faint, priors={"phase": [0, float(faint.sources[0].best_fit["phase"])]})
+    with pytest.raises(lisamesh.InputError, match="another zero"):
+        lisamesh.reweight(cut, waveform="IMRPhenomXAS")
     tail = float(np.quantile(faint.sources[0].samples["luminosity_distance"], 0.005))
     for limit in (tail, 200):
         (lost,) = lisamesh.reweight(faint, priors={"luminosity_distance": [100, limit]}).sources

@@ -12,7 +12,7 @@ from astropy.coordinates import SkyCoord
 from astropy.cosmology import FlatLambdaCDM, Planck18
 from astropy.table import Table
 from astropy_healpix import healpix_to_lonlat, uniq_to_level_ipix
-from common import REF, record_of
+from common import REF, exact_of, record_of
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import norm
@@ -115,7 +115,7 @@ def test_the_overview_is_white_and_gathers_the_snr(results):
         1, abs=0.15
     )
     a_day_before = record_of(after=source.best_fit["lisa_time"] - 1e7 - DAY)
-    (early,) = lisamesh.pipeline._optimal_snrs(a_day_before, [REF], "IMRPhenomD")
+    early = np.sqrt(exact_of(a_day_before).overlaps(REF)[1])
     growth = source.traces["snr"][::-1]
     assert np.interp(DAY, growth["time_left"], growth["snr"]) == pytest.approx(early, rel=0.08)
 

@@ -50,6 +50,11 @@ def _recipe_for(name: str, source: SourceResult, prior: Prior) -> Recipe:
     some = Source.of(source.posterior_samples[:_TRIED]).batch
     if not waveform.has_spins and some[:, 2:4].any():
         raise InputError(f"{name} has no spins, and the posterior has. Run again with it.")
+    if cut := {prior.time, "phase"} & set(source.checks["prior_edges"]):
+        raise InputError(
+            f"The prior cuts {source.id}'s {min(cut)}, which has another zero in {name}. "
+            "Run again with that waveform."
+        )
     reference, probes, some = (
         realigned(part, recipe, dominant(waveform), prior)
         for part in (recipe.reference[None], recipe.probes, some)
@@ -95,10 +100,8 @@ def _reweighted(results: Results, source: SourceResult, changes: Settings) -> So
         if not (allowed := np.isfinite(log_weights)).any():
             return _lost(source, 0.0, "The new prior excludes the samples.")
         log_weights[~allowed], count = -np.inf, len(samples)
-        rows, efficiency = (
-            rng.permutation(resample(log_weights, count, rng)),
-            weight_efficiency(log_weights),
-        )
+        rows = rng.permutation(resample(log_weights, count, rng))
+        efficiency = weight_efficiency(log_weights)
         if (effective := float(before * count / np.sum(np.bincount(rows) ** 2))) < _FEWEST:
             reason = f"Reweighting has an efficiency of {efficiency:.2%}: too few samples are left."
             return _lost(source, efficiency, reason)
@@ -137,10 +140,8 @@ def reweight(
     `priors` replace those of the same parameters, and `config` is a file that holds them. Each
     source's checks give the `reweighting_efficiency` and the `log_bayes_factor` of new over old.
     """
-    given = {"priors": priors, "waveform": waveform}
-    given = Settings.load(config).model_dump(exclude_unset=True) | {
-        k: v for k, v in given.items() if v
-    }
+    given = Settings.load(config).model_dump(exclude_unset=True)
+    given |= {key: value for key, value in (("priors", priors), ("waveform", waveform)) if value}
     if not given.keys() & {"priors", "waveform"}:
         raise InputError("There is nothing to change. Give --waveform, or [priors] in --config.")
     if others := given.keys() - {"priors", "waveform"}:

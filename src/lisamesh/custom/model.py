@@ -116,10 +116,8 @@ class CustomModel:
             )
         for axis, prior in enumerate(self._extra.values(), usual.shape[1]):
             moves, before = np.zeros_like(walkers.points), walkers
-            moves[:, axis] = (
-                rng.uniform(prior.minimum, prior.maximum, len(usual))
-                - start[0, axis - usual.shape[1]]
-            )
+            anywhere = rng.uniform(prior.minimum, prior.maximum, len(usual))
+            moves[:, axis] = anywhere - before.points[:, axis]
             for shrink in 4.0 ** -np.arange(30):
                 walkers = target.evaluate(before.points + shrink * moves)
                 if np.median(before.log_likelihood - walkers.log_likelihood) < 3:
@@ -133,23 +131,19 @@ class CustomModel:
             history: list[Population] = []
             for finer in _FINER:
                 target = self._target(finer)
-                history = [target.evaluate(p.points) for p in history] or [
-                    self._first_walkers(target, rng)
-                ]
+                history = [target.evaluate(part.points) for part in history]
+                history = history or [self._first_walkers(target, rng)]
                 drawn = sample(target, _spread_out(target, history, rng), wanted, rng)
                 population = drawn.population.take(rng.permutation(len(drawn.population.points)))
                 usual, extra = target.split(population.points)
                 sources = target.coordinates.to_sources(usual)[0]
                 rows = np.r_[:_CHECKED, extra.argmin(axis=0), extra.argmax(axis=0)]
                 exact = self._exact_values(sources[rows], extra[rows])
-                if (
-                    error := float(np.abs(exact - population.log_likelihood[rows]).max())
-                ) <= ERROR_LIMIT:
+                error = float(np.abs(exact - population.log_likelihood[rows]).max())
+                if error <= ERROR_LIMIT:
                     break
-                history = [
-                    population.take(slice(WALKERS, 4 * WALKERS)),
-                    population.take(slice(WALKERS // 2)),
-                ]
+                parts = slice(WALKERS, 4 * WALKERS), slice(WALKERS // 2)
+                history = [population.take(part) for part in parts]
             else:
                 raise CheckError(
                     f"The likelihood of {self._waveform.name} errs by {error:.2g} in ln L. "
@@ -159,11 +153,8 @@ class CustomModel:
         log_prior = self._prior.log_column_density(all_columns(Source(*sources.T), orbit))
         columns["log_prior"] = log_prior + target.log_extra_prior(extra)
         columns["log_likelihood"] = population.log_likelihood
-        checks: dict[str, Any] = {
-            "effective_samples": drawn.effective,
-            "reweighting_efficiency": 1.0,
-        }
-        checks |= {"likelihood": "sparse", "log_likelihood_error": error}
+        checks = {"likelihood": "sparse", "log_likelihood_error": error}
+        checks |= {"effective_samples": drawn.effective, "reweighting_efficiency": 1.0}
         found = with_samples(self._source, sources, orbit, self._prior, columns, checks)
         found.warnings += [
             f"The posterior reaches the prior's edge in {name}."

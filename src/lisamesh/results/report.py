@@ -74,9 +74,10 @@ def _overview_pictures(results: Results, truths: Sequence[Truth]) -> dict[str, b
     with matplotlib.style.context("default"):
         figures = {
             "spectrogram": plots.spectrogram(results, truths),
-            "residual": plots.residual(results),
             "noise": plots.noise(results),
         }
+        if results.sources or results.glitches:
+            figures["residual"] = plots.residual(results)
         if any(track["kind"] == "chirp" for track in results.tracks):
             figures["tracks"] = plots.chirp_tracks(results)
         return {name: png_of(figure) for name, figure in figures.items()}

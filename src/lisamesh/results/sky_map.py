@@ -55,7 +55,7 @@ def _calibrated(sky: SkyDensity, densities: Array, areas: Array) -> Array:
     slope = PchipInterpolator(knots, levels).derivative()((mass[1:] + mass[:-1]) / 2)
     scaled = np.empty_like(densities)
     scaled[order] = np.sort(densities[order] * np.maximum(slope, 0.1))[::-1]
-    return scaled / (scaled @ areas)
+    return scaled
 
 
 def _distance_moments(mixture: Mixture, samples: Array, distances: Array, at: Array) -> Array:
@@ -103,8 +103,12 @@ def write_sky_map(path: Path, source: SourceResult) -> None:
     some, distances = samples[:20000], samples["luminosity_distance"]
     points = unit_vectors(*to_icrs(some["ecliptic_longitude"], some["ecliptic_latitude"]))
     mean, square = _distance_moments(mixture, points, some["luminosity_distance"], centres)
+    densities = mixture.density(centres)
+    # A line's regions have been widened, so they cannot have the posterior's own areas.
+    if mixture.weights @ (mixture.widths > 1.5 * sky.mixture.widths).any(axis=1) < 0.05:
+        densities = _calibrated(sky, densities, areas)
     layers = (
-        _calibrated(sky, mixture.density(centres), areas),
+        densities / (densities @ areas),
         *distance_ansatz(mean, np.sqrt(np.abs(square - mean**2))),
     )
     table = fits.BinTableHDU.from_columns(
