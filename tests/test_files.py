@@ -10,7 +10,7 @@ from common import REF, record_of, simulation
 import lisamesh
 from lisamesh import InputError
 from lisamesh.data.conditioning import choose_noise
-from lisamesh.data.sangria import read_sangria
+from lisamesh.data.reading import read_record
 from lisamesh.files import staging
 from lisamesh.settings import Settings
 
@@ -31,7 +31,7 @@ def test_a_simulation_reads_back(tmp_path):
     detector = {"tdi_generation": 2, "initial_rotation": 1.0}
     changes = {"detector": detector, "noise": {"model": "Sangria", "confusion": True}}
     lisamesh.simulate(simulation(**changes), tmp_path / "a.h5")
-    read, made = read_sangria(tmp_path / "a.h5"), record_of(**changes)
+    read, made = read_record(tmp_path / "a.h5"), record_of(**changes)
     assert (read.start, read.step, read.detector, read.noise) == (
         made.start,
         10,
@@ -66,9 +66,9 @@ def test_single_precision_flat_and_lower_case_tables_read_the_same(data_file, co
         "obs/tdi",
         lambda t: t[:, 0].astype([("t", "f8"), ("x", "f4"), ("y", "f4"), ("z", "f4")]),
     )
-    expected = read_sangria(data_file).channels
+    expected = read_record(data_file).channels
     np.testing.assert_allclose(
-        read_sangria(copy).channels, expected, rtol=0, atol=2e-7 * abs(expected).max()
+        read_record(copy).channels, expected, rtol=0, atol=2e-7 * abs(expected).max()
     )
 
 
@@ -79,7 +79,7 @@ def test_sangrias_own_noise_settings_are_recognised(copy):
         "backlinknoise": 3e-12,
     }.items():
         edit(copy, f"obs/config/{key}", lambda _, value=value: value)
-    record = read_sangria(copy)
+    record = read_record(copy)
     assert (record.noise.optical, record.pass_band) == (7.9e-12, 0.05)
 
 
@@ -98,8 +98,15 @@ def with_value(field, row, value):
         ("obs/tdi", lambda table: np.zeros((100, 4)), "no table obs/tdi"),
         ("obs/tdi", lambda table: table[:10], "too short"),
         ("obs/tdi", lambda table: table[::-1], "uneven time axis"),
-        ("obs/tdi", lambda table: np.delete(table, 50, axis=0), "uneven time axis: a step of 20 s"),
-        ("obs/tdi", with_value("Y", 7, np.inf), "infinite value at t = 9654470 s"),
+        ("obs/tdi", lambda table: np.insert(table, 50, table[50], 0), "axis: a step of 0 s"),
+        ("obs/tdi", with_value("t", 5000, 9704403), "step of 13 s at t = 9704390 s"),
+        ("obs/tdi", with_value("t", -1, 9700000), "uneven time axis"),
+        ("obs/tdi", with_value("t", -1, 4e8), "spans 12.4 years, and the limit is 11"),
+        ("obs/tdi", with_value("X", slice(9, None), np.nan), "only 9 samples"),
+        ("obs/tdi", with_value("Z", 7, -999), "value of -999 at t = 9654470 s"),
+        ("obs/config/initial_position", lambda _: np.nan, "detector.initial_position"),
+        ("obs/config/accnoise", lambda _: 3.0, "bad entry"),
+        ("obs/tdi", with_value("Y", 7, np.inf), "value of inf at t = 9654470 s"),
         ("obs/tdi", with_value("t", 7, np.nan), "time that is not finite"),
         ("obs/config/orbit_type", lambda _: "numerical", "path of their lisaorbits file"),
         ("obs/config/nominal_arm_length", lambda _: "long", "bad entry"),
@@ -109,7 +116,7 @@ def with_value(field, row, value):
 def test_bad_data_name_their_cause(copy, name, change, message):
     edit(copy, name, change)
     with pytest.raises(InputError, match=message):
-        read_sangria(copy)
+        read_record(copy)
 
 
 def test_truncated_foreign_and_missing_files(data_file, tmp_path):

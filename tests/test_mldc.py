@@ -170,7 +170,7 @@ def test_headers_are_read_however_they_are_spelt(tmp_path, short):
         ("FractionalFrequency", "Strain", "Synthetic LISA version"),
         ("data-0", "other", "There is no file"),
         ("{}", "100", "where its header gives"),
-        ("{}", "900000000", "over 70,000,000"),
+        ("{}", "900000000", "where its header gives"),
         ("{}", "many", "not a whole"),
         ("Binary,LittleEndian", "Text", "no binary stream"),
         ("PseudoLISA", "SampledLISA", "PseudoLISA"),

@@ -10,7 +10,7 @@ import numpy as np
 from .analysis import Analysis
 from .data.conditioning import model_weighting
 from .data.noise_table import read_table
-from .data.reading import read_record
+from .data.reading import Data, paths_of, read_record
 from .data.record import TdiRecord
 from .data.sangria import write_sangria
 from .data.simulation import simulate_record
@@ -26,15 +26,18 @@ from .results.records import Results
 from .results.storage import require_writable, save_results
 from .settings import NO_SPINS, Settings, SimulationSettings, StartingPoints
 from .threads import managed_threads
+from .times import Time
 
 Config = str | Path | Mapping[str, Any]
 Starts = Sequence[Mapping[str, float]]
 
 
 def run(
-    data: str | Path | None = None,
+    data: Data | None = None,
     output: str | Path | None = None,
     *,
+    since: Time | None = None,
+    until: Time | None = None,
     example: str | None = None,
     zero_noise: bool = False,
     config: Config | None = None,
@@ -51,23 +54,26 @@ def run(
 ) -> Results:
     """Find the mergers in a file, or in a built-in example, and give each a checked posterior.
 
+    `data` is a file, a list of Mojito files to sum, or arrays. `since` and `until` select a span.
     `config` is a TOML file or a dictionary; the other arguments win over it. The results are also
     written to the folder `output`, if one is given, with plots unless `report` is false.
     With `start`, this is `infer`.
     """
     options = {"seed": seed, "samples": samples, "waveform": waveform, "likelihood": likelihood}
-    settings = _settings(config, options | {"sampler": sampler}, no_spins)
+    settings = settings_with(config, options | {"sampler": sampler}, no_spins)
     if settings.sampler == "dynesty" and not all(map(find_spec, ("dynesty", "greenlet"))):
         raise InputError("--sampler dynesty needs more packages. Install lisamesh[dynesty].")
     starts = None if start is None else _starting_points(start)
-    job = _Job(data, example, zero_noise, output, overwrite, report, progress)
+    job = _Job(data, since, until, example, zero_noise, output, overwrite, report, progress)
     return job.carry_out(settings, starts, posteriors=True)
 
 
 def search(
-    data: str | Path | None = None,
+    data: Data | None = None,
     output: str | Path | None = None,
     *,
+    since: Time | None = None,
+    until: Time | None = None,
     example: str | None = None,
     zero_noise: bool = False,
     config: Config | None = None,
@@ -78,13 +84,15 @@ def search(
     progress: bool = False,
 ) -> Results:
     """As `run`, without the posteriors: every merger, with its best fit and its significance."""
-    settings = _settings(config, {"seed": seed, "waveform": waveform}, False)
-    job = _Job(data, example, zero_noise, output, overwrite, report, progress)
+    settings = settings_with(config, {"seed": seed, "waveform": waveform}, False)
+    job = _Job(data, since, until, example, zero_noise, output, overwrite, report, progress)
     return job.carry_out(settings, None, posteriors=False)
 
 
 class _Job(NamedTuple):
-    data: str | Path | None
+    data: Data | None
+    since: Time | None
+    until: Time | None
     example: str | None
     zero_noise: bool
     output: str | Path | None
@@ -96,13 +104,17 @@ class _Job(NamedTuple):
         if self.data is None:
             record = simulate_example(str(self.example), self.zero_noise, settings).record
             return record, {"example": self.example, "zero_noise": self.zero_noise}
-        return read_record(self.data, settings.detector), {"file": str(self.data)}
+        record = read_record(self.data, settings.detector, self.since, self.until)
+        names = " + ".join(map(str, paths_of(self.data)))
+        return record, {"format": record.format} | ({"file": names} if names else {})
 
     def carry_out(self, settings: Settings, starts: Starts | None, posteriors: bool) -> Results:
         if (self.data is None) == (self.example is None):
             raise InputError("Give either a data file or --example binary1, but not both.")
         if self.zero_noise and self.example is None:
             raise InputError("--zero-noise applies only to --example. Leave it out.")
+        if self.example is not None and (self.since, self.until) != (None, None):
+            raise InputError("--from and --until apply only to a data file. Leave them out.")
         folder = None if self.output is None else Path(self.output)
         if folder:
             require_writable(folder, self.overwrite)
@@ -129,7 +141,7 @@ class _Job(NamedTuple):
 
 
 def infer(
-    data: str | Path | None = None,
+    data: Data | None = None,
     output: str | Path | None = None,
     *,
     start: Config | Starts | None = None,
@@ -172,7 +184,7 @@ def _optimal_snrs(record: TdiRecord, sources: list[Source], waveform: str) -> li
     return snrs
 
 
-def _settings(config: Config | None, options: dict[str, Any], no_spins: bool) -> Settings:
+def settings_with(config: Config | None, options: dict[str, Any], no_spins: bool) -> Settings:
     settings = Settings.load(config)
     changes = {name: value for name, value in options.items() if value is not None}
     if no_spins:

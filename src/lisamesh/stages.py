@@ -8,7 +8,7 @@ import numpy as np
 
 from .analysis import starting_point
 from .arrays import Array, structured
-from .data.reading import read_record
+from .data.reading import Data, read_record
 from .detection.candidates import estimate, from_chains
 from .detection.chirp_law import Chirp
 from .detection.matched_filter import MatchedFilter
@@ -22,6 +22,7 @@ from .physics.waveforms import frequency_at
 from .results.assembly import track_entry
 from .settings import Settings
 from .threads import managed_threads
+from .times import Time
 
 _INTRINSIC = ("mass_1", "mass_2", "chirp_mass", "mass_ratio", "spin_1z", "spin_2z")
 _TIMES = ("lisa_time", "coalescence_time")
@@ -43,13 +44,18 @@ class Stages:
     """A data file, with its noise measured. Each stage's result can start any later stage."""
 
     def __init__(
-        self, data: str | Path, config: str | Path | Mapping[str, Any] | None = None
+        self,
+        data: Data,
+        config: str | Path | Mapping[str, Any] | None = None,
+        *,
+        since: Time | None = None,
+        until: Time | None = None,
     ) -> None:
         settings = Settings.load(config)
         if settings.search.method != "default":
             raise InputError("Stages are those of the default search. Remove search.method.")
         with managed_threads():
-            record = read_record(data, settings.detector)
+            record = read_record(data, settings.detector, since, until)
             self._search = Search(record, settings.over(record.defaults), lambda *_: None)
         self._residual = self._search.residual
 

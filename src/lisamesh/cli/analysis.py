@@ -10,13 +10,20 @@ import lisamesh
 _NO_POSTERIOR = 3
 
 
-def _add_search_options(command: argparse.ArgumentParser) -> None:
+def _add_data_options(command: argparse.ArgumentParser, files: str) -> None:
     add = command.add_argument
-    add("data", nargs="?", metavar="FILE", help="TDI data: Sangria's HDF5, or an MLDC header")
+    add("data", nargs=files, metavar="FILE", help="TDI data; several Mojito files are summed")
+    add("--from", dest="since", metavar="TIME", help="on the data's clock: seconds, 36h or 100d")
+    add("--until", metavar="TIME", help="the same, for the end of the span to use")
+    add("--config", metavar="TOML", help="settings and priors; the options here win over it")
+
+
+def _add_search_options(command: argparse.ArgumentParser) -> None:
+    _add_data_options(command, "*")
+    add = command.add_argument
     add("-o", "--output", required=True, metavar="OUT", help="folder for the results")
     add("--example", metavar="NAME", help="binary1, binary2, mldc-1.2.1 or mldc-1.2.2, for FILE")
     add("--zero-noise", action="store_true", help="leave the noise out of the example")
-    add("--config", metavar="TOML", help="settings and priors; the options here win over it")
     add("--seed", type=int, help="the same seed gives the same results (default 0)")
     add("--waveform", metavar="NAME", help="such as IMRPhenomXHM (default: from the data)")
     add("--no-report", dest="report", action="store_false", help="draw no plots")
@@ -32,17 +39,24 @@ def _add_analysis_options(command: argparse.ArgumentParser) -> None:
     add("--sampler", metavar="NAME", help="population (default) or dynesty")
 
 
-def _analyse(name: str, **options: Any) -> int:
+def _analyse(name: str, data: list[str], **options: Any) -> int:
     from rich.console import Console
 
     from ..results.summary import summary
 
-    results = getattr(lisamesh, name)(**options, progress=True)
+    results = getattr(lisamesh, name)(data or None, **options, progress=True)
     for part in summary(results):
         Console().print(part)
     print(f"\nWrote {options['output']}")
     lacking = name != "search" and any(source.samples is None for source in results.sources)
     return _NO_POSTERIOR if lacking else 0
+
+
+def _inspect(**options: Any) -> int:
+    from ..inspection import inspect
+
+    print(inspect(**options))
+    return 0
 
 
 def add_commands(command: Callable[..., argparse.ArgumentParser]) -> None:
@@ -54,3 +68,6 @@ def add_commands(command: Callable[..., argparse.ArgumentParser]) -> None:
     infer = analysis("infer", "give posteriors from starting parameters, with no search")
     _add_analysis_options(infer)
     infer.add_argument("--start", metavar="TOML", help="[[sources]], each with masses and a time")
+    _add_data_options(
+        command("inspect", "say what a file holds, and what is assumed", _inspect), "+"
+    )

@@ -6,6 +6,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import InputError
+from ..physics.constants import SPEED_OF_LIGHT
 from ..physics.response import highest_frequency
 from ..settings import Settings
 from .covariance import FILTER_CYCLES, Weighting
@@ -13,7 +14,7 @@ from .instrument import configured_noise
 from .noise_estimate import NoiseEstimate, estimate_noise
 from .noise_table import with_table
 from .periodograms import periodograms, piece_size
-from .record import TdiRecord
+from .record import FRACTIONAL, HERTZ, LASER_FREQUENCY, TdiRecord
 
 _NOISE_FREE = 0.02  # of the model's power
 # Factors in power by which the data may differ from a model that was given: with the sources still
@@ -21,6 +22,9 @@ _NOISE_FREE = 0.02  # of the model's power
 _ROUGH_AGREEMENT, _AGREEMENT = 3.0, 1.2
 # The same for measured noise, which further from LISA's must be in the wrong units
 _ROUGHLY_PLAUSIBLE, _PLAUSIBLE = 1e6, 20.0
+_LIKE_NOISE = 100.0  # in every octave, so that a whole Galaxy may be in the data
+_OTHER_MODEL = 4.0  # in power, between the noise models in use
+_LIKE_A_MERGER = ("seconds", "strain")  # units whose excess a loud merger in short data can mimic
 
 
 def model_weighting(record: TdiRecord, settings: Settings) -> Weighting:
@@ -45,6 +49,18 @@ def choose_noise(record: TdiRecord, settings: Settings, cleaned: bool) -> tuple[
 
     `cleaned` says that the loud sources have been subtracted.
     """
+    model, spectrum = checked_model(record, settings, cleaned)
+    if spectrum is None:
+        return NoiseEstimate(model), "absent"
+    if settings.noise.is_measured:
+        return estimate_noise(record, model, resolve_lines=cleaned), "measured"
+    return NoiseEstimate(model), "table" if settings.noise.table else "model"
+
+
+def checked_model(
+    record: TdiRecord, settings: Settings, cleaned: bool
+) -> tuple[Weighting, "MeasuredSpectrum | None"]:
+    """The stated noise, and the spectrum that was found to allow it. None if there is no noise."""
     model, given = model_weighting(record, settings), settings.noise
     spectrum = MeasuredSpectrum(record, model)
     absent = spectrum.is_noise_free(model)
@@ -53,25 +69,51 @@ def choose_noise(record: TdiRecord, settings: Settings, cleaned: bool) -> tuple[
         model = min(both, key=spectrum.misfit)
     if given.table:
         model = with_table(model, given.table)
+    if given.check:
+        spectrum.require_as_declared(model, cleaned)
     if absent:
-        return NoiseEstimate(model), "absent"
+        return model, None
     if given.check:
         spectrum.require_generation(model)
-    if given.is_measured:
-        if given.check:
+        if given.is_measured:
             spectrum.require_plausible(model, _PLAUSIBLE if cleaned else _ROUGHLY_PLAUSIBLE)
-        return estimate_noise(record, model, resolve_lines=cleaned), "measured"
-    if given.check:
-        spectrum.require_match(model, _AGREEMENT if cleaned else _ROUGH_AGREEMENT)
-    return NoiseEstimate(model), "table" if given.table else "model"
+        else:
+            spectrum.require_match(model, _AGREEMENT if cleaned else _ROUGH_AGREEMENT)
+    return model, spectrum
 
 
 def generation_from_spectrum(record: TdiRecord) -> int | None:
     """At 0.1 mHz the two differ by a factor 2,000 in power. None if the data favour neither."""
     model = model_weighting(record, Settings())
     spectrum = MeasuredSpectrum(record, model)
+    spectrum.require_as_declared(model, cleaned=False, any_generation=True)
     misfits = [spectrum.misfit(_with_generation(model, generation)) for generation in (1, 2)]
     return int(np.argmin(misfits)) + 1 if min(misfits) < max(misfits) / 4 else None
+
+
+def _in_units(frequencies: Array, light_time: float) -> dict[str, Array]:
+    """The amplitude, in each of the units that TDI comes in, of a fractional frequency of one."""
+    angular = 2 * np.pi * frequencies
+    return {
+        FRACTIONAL: np.ones_like(angular),
+        HERTZ: np.full_like(angular, LASER_FREQUENCY),
+        "radians": LASER_FREQUENCY / frequencies,
+        "cycles": LASER_FREQUENCY / angular,
+        "metres": SPEED_OF_LIGHT / angular,
+        "seconds": 1 / angular,
+        "strain": 1 / (angular * light_time),
+    }
+
+
+def _misfit(log_ratios: Array, errors: Array) -> float:
+    return float(np.sum(log_ratios**2 / (errors**2 + 0.1**2)))
+
+
+def _wrong_generation(declared: int) -> InputError:
+    return InputError(
+        f"The data are declared as TDI {declared}, but their spectrum is that of TDI "
+        f"{3 - declared}. Set detector.tdi_generation = {3 - declared}."
+    )
 
 
 def _with_generation(weighting: Weighting, generation: int) -> Weighting:
@@ -83,6 +125,7 @@ class MeasuredSpectrum:
 
     def __init__(self, record: TdiRecord, model: Weighting) -> None:
         size = piece_size(record.channels, record.step, model.low)
+        self._units = record.units
         self._unit = float(np.nanmax(np.abs(record.channels[:2]))) ** 2 + 1e-300
         _, f, power = periodograms(record.channels[:2], record.step, size, self._unit, model.high)
         power = power[:, ::2, 4:]  # these pieces do not overlap
@@ -109,23 +152,48 @@ class MeasuredSpectrum:
 
     def misfit(self, weighting: Weighting) -> float:
         _, ratios, errors = self.ratios(weighting)
-        return float(np.sum(np.log(ratios) ** 2 / (errors**2 + 0.1**2)))
+        return _misfit(np.log(ratios), errors)
+
+    def require_as_declared(
+        self, weighting: Weighting, cleaned: bool, any_generation: bool = False
+    ) -> None:
+        """Refuse a spectrum that is plainly LISA's noise in other units or the other generation."""
+        declared, fits = (self._units, weighting.detector.tdi_generation), {}
+        if not self._worst_octave(weighting, _ROUGH_AGREEMENT):
+            return
+        for generation in (1, 2):
+            centres, ratios, errors = self.ratios(_with_generation(weighting, generation))
+            amplitudes = _in_units(centres, weighting.detector.orbit.light_time)
+            for units in amplitudes.keys() - (() if cleaned else _LIKE_A_MERGER):
+                logs = np.log(ratios) + 2 * np.log(amplitudes[self._units] / amplitudes[units])
+                near = len(logs) > 2 and np.abs(logs).max() < np.log(_LIKE_NOISE)
+                logs -= np.clip(logs.mean(), *np.log([1 / _OTHER_MODEL, _OTHER_MODEL]))
+                if near or units == self._units:
+                    fits[units, generation] = _misfit(logs, errors), near
+        units, generation = best = min(fits, key=fits.__getitem__)
+        if not fits[best][1] or fits[best][0] > fits[declared][0] / 4:
+            return
+        if units != self._units:
+            raise InputError(
+                f"The data are declared in {self._units}, but their spectrum is that of TDI "
+                f"{generation} in {units}. Convert them to {self._units}."
+            )
+        if not any_generation:
+            raise _wrong_generation(declared[1])
 
     def require_generation(self, weighting: Weighting) -> None:
         declared = weighting.detector.tdi_generation
         other = self.misfit(_with_generation(weighting, 3 - declared))
         if self._worst_octave(weighting, _ROUGH_AGREEMENT) and other < self.misfit(weighting) / 4:
-            raise InputError(
-                f"The data are declared as TDI {declared}, but their spectrum is that of TDI "
-                f"{3 - declared}. Set detector.tdi_generation = {3 - declared}."
-            )
+            raise _wrong_generation(declared)
 
     def require_plausible(self, weighting: Weighting, factor: float) -> None:
         ratio = np.median(self.ratios(weighting)[1])
         if not 1 / factor < ratio < factor:
             raise InputError(
-                f"The data have {ratio:.3g} times the power of LISA's noise, so distances would be "
-                "wrong. Give TDI in fractional frequency, or set noise.check = false."
+                f"The data are declared in {self._units}, but have {ratio:.3g} times the power of "
+                "LISA's noise, so distances would be wrong. Convert them, or set "
+                "noise.check = false."
             )
 
     def require_match(self, weighting: Weighting, factor: float) -> None:
@@ -140,5 +208,6 @@ class MeasuredSpectrum:
         """Its centre and its ratio, unless every octave is within this factor of the model."""
         centres, ratios, errors = self.ratios(weighting)
         excess = np.abs(np.log(ratios)) - 5 * errors - np.log(factor)
-        worst = np.argmax(excess)
-        return (centres[worst], ratios[worst]) if excess[worst] >= 0 else None
+        if not np.any(excess >= 0):
+            return None
+        return centres[np.argmax(excess)], ratios[np.argmax(excess)]

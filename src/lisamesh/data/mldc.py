@@ -1,6 +1,5 @@
 """The files of the first Mock LISA Data Challenge: an XML header, and raw doubles beside it."""
 
-from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
@@ -14,9 +13,8 @@ from ..physics.detector import Detector
 from ..physics.noise import NOISE_MODELS
 from ..physics.orbits import EqualArmOrbit
 from ..settings import DetectorSettings
-from .columns import record_from_columns, require_arms, require_size
+from .columns import ORBIT_UNITS, Contents, described, require_constellation, table_of
 from .instrument import configured_detector
-from .record import TdiRecord
 
 ARM_LENGTH = 16.6782 * SPEED_OF_LIGHT
 # Its sources have this waveform. The later one is wholly below 0.1 mHz, and may be 76 days out.
@@ -25,7 +23,6 @@ CHALLENGE_DEFAULTS = {
     "band": {"minimum": 3e-5},
     "search": {"days_after_end": 80.0},
 }
-_UNITS = {"second": SPEED_OF_LIGHT, "meter": 1.0, "radian": 1.0, "degree": np.pi / 180}
 _BYTE_ORDERS = {"binary,littleendian": "<", "binary,bigendian": ">"}
 
 
@@ -44,7 +41,7 @@ def _orbit(root: Element, path: Path) -> EqualArmOrbit:
     def value(name: str, unit: str, default: float) -> float:
         if (entry := _named(lisa, "Param", name)) is None:
             return default
-        return float(entry.text or "") * _UNITS[_plain(entry.get("Unit", unit))]
+        return float(entry.text or "") * ORBIT_UNITS[_plain(entry.get("Unit", unit))]
 
     if value("timeoffset", "second", 0):
         raise InputError(f"{path} gives its orbit a TimeOffset, which is not modelled.")
@@ -64,7 +61,7 @@ def _columns(root: Element, path: Path) -> dict[str, Array]:
             "Give the Synthetic LISA version of the data."
         )
     sizes = {_plain(entry.get("Name")): int(entry.text or "") for entry in observable.iter("Dim")}
-    require_size(rows := sizes["length"], path)
+    rows = sizes["length"]
     stream = observable.find(".//Stream")
     if stream is None or (order := _BYTE_ORDERS.get(_plain(stream.get("Encoding")))) is None:
         raise InputError(f"{path} names no binary stream. Give the challenge's own header.")
@@ -76,12 +73,12 @@ def _columns(root: Element, path: Path) -> dict[str, Array]:
             f"{binary} has {binary.stat().st_size:,} bytes, where its header gives "
             f"{8 * rows * len(names):,}. Give the whole file."
         )
-    table = np.fromfile(binary, f"{order}f8").reshape(rows, len(names))
+    table = np.memmap(binary, f"{order}f8", "r", shape=(rows, len(names)))
     wanted = zip("tXYZ", ("t", "xf", "yf", "zf"), strict=True)
     return {ours: table[:, names.index(theirs)] for ours, theirs in wanted}
 
 
-def read_mldc(path: Path, settings: DetectorSettings) -> TdiRecord:
+def open_mldc(path: Path, settings: DetectorSettings) -> Contents:
     """The series and the instrument. A key's sources are never read."""
     try:
         root = ElementTree.parse(path).getroot()
@@ -90,8 +87,7 @@ def read_mldc(path: Path, settings: DetectorSettings) -> TdiRecord:
         raise
     except (OSError, ElementTree.ParseError, LookupError, ValueError) as error:
         raise InputError(f"{path} is not a whole challenge header ({error!r}).") from error
-    require_arms(detector := configured_detector(Detector(orbit), settings), path)
-    record = record_from_columns(columns, path)
-    return replace(
-        record, detector=detector, noise=NOISE_MODELS["mldc"], defaults=CHALLENGE_DEFAULTS
-    )
+    detector = configured_detector(Detector(orbit), settings)
+    require_constellation(detector, str(path))
+    record = described("MLDC", detector, noise=NOISE_MODELS["mldc"], defaults=CHALLENGE_DEFAULTS)
+    return Contents(table_of(columns, str(path)), record)

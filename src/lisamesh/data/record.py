@@ -13,6 +13,9 @@ from ..physics.parameters import Source
 from ..physics.signal import Grid, SignalModel
 from ..physics.waveforms import Waveform
 
+FRACTIONAL, HERTZ = "fractional frequency", "Hz"
+LASER_FREQUENCY = 2.816e14  # Hz, nominal
+
 
 @dataclass(frozen=True)
 class TdiRecord:
@@ -24,6 +27,8 @@ class TdiRecord:
     pass_band: float = np.inf  # Hz; the data were low-pass filtered above it
     assumptions: tuple[str, ...] = ()  # sentences on what the file did not say
     defaults: Mapping[str, Any] = field(default_factory=dict)  # settings that its challenge needs
+    format: str = "simulation"
+    units: str = FRACTIONAL  # as the file declares them; `channels` has been converted
 
     @property
     def size(self) -> int:

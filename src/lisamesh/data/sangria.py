@@ -1,7 +1,7 @@
-"""The HDF5 layout of the Sangria data challenge."""
+"""The HDF5 layout of the Sangria data challenge, which Spritz has too."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,130 +11,108 @@ import numpy as np
 from ..arrays import Array, structured
 from ..errors import InputError
 from ..files import staging
-from ..physics.detector import XYZ_TO_AET, Detector
+from ..physics.detector import XYZ_TO_AET
 from ..physics.frames import direction
 from ..physics.noise import NOISE_MODELS, Noise
-from ..physics.orbits import ORBITS, EqualArmOrbit
+from ..physics.orbits import ORBITS, EqualArmOrbit, Orbit
 from ..physics.parameters import Source
-from ..settings import DetectorSettings
-from .columns import record_from_columns, require_arms, require_size
-from .conditioning import generation_from_spectrum
-from .instrument import configured_detector
-from .record import TdiRecord
+from ..settings import DetectorSettings, NoiseSettings
+from .columns import Contents, described, plain, scalars, stated_detector, table_of
+from .record import FRACTIONAL, TdiRecord
 
 FORMAT_VERSION = 1
+SERIES = "obs/tdi"
 _SANGRIA_NOISE = (2.4e-15, 6.35e-12, 3e-12)  # test mass, readout and backlink in its own files
 _SANGRIA_PASS_BAND = 0.05  # Hz
+_SPRITZ_SETTLING = 200  # rows at the start, which the challenge's own notebook leaves out
+_NO_UNITS = ("", "1", "none", "unitless", "dimensionless", "relative frequency", FRACTIONAL)
+_ORBIT_KEYS = {
+    "nominal_arm_length": "arm_length",
+    "initial_position": "initial_position",
+    "initial_rotation": "initial_rotation",
+}
 
 
-def read_sangria(path: str | Path, detector: DetectorSettings | None = None) -> TdiRecord:
+def open_sangria(file: h5py.File, name: str, settings: DetectorSettings) -> Contents:
     """The observed series and the instrument. The truth under `sky/` is never read."""
+    if file.attrs.get("lisamesh_format_version", 0) > FORMAT_VERSION:
+        raise InputError(f"{name} is from a later lisamesh. Upgrade to read it.")
+    columns = _columns(file[SERIES], name)
+    config = scalars(file.get("instru/config", {})) | scalars(file.get("obs/config", {}))
     try:
-        with h5py.File(path) as file:
-            if file.attrs.get("lisamesh_format_version", 0) > FORMAT_VERSION:
-                raise InputError(f"{path} is from a later lisamesh. Upgrade to read it.")
-            table = _read_table(file, path)
-            config = {
-                key: _plain(item[()])
-                for group in ("instru/config", "obs/config")
-                for key, item in file.get(group, {}).items()
-                if isinstance(item, h5py.Dataset) and item.size == 1
-            }
-    except OSError as error:
-        cause = "is truncated" if "truncated" in str(error) else "is not HDF5, or is damaged"
-        raise InputError(f"{path} {cause}. Give a whole file in the Sangria layout.") from error
-
-    record = record_from_columns(table, path)
-    settings = detector or DetectorSettings()
-    try:
-        generation = settings.tdi_generation or int(float(config.get("TDI_GENERATION", 0)))
-        instrument = _detector(config, settings, generation or 1, path)
-        noise, pass_band = _noise(config)
-        record = replace(record, detector=instrument, noise=noise, pass_band=pass_band)
+        generation = settings.tdi_generation or int(float(config.get("tdi_generation", 0)))
+        kind, noise = _orbit_kind(config, settings, name), _noise(config)
+        stated = {ours: float(config[key]) for key, ours in _ORBIT_KEYS.items() if key in config}
     except InputError:
         raise
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{path} has a bad entry in obs/config: {error}. Correct it.") from error
-    if not config:
-        record = replace(record, pass_band=_SANGRIA_PASS_BAND)
-    phases = {"initial_position", "initial_rotation"}
-    if record.detector.orbit.name in ORBITS and not phases <= {
-        *config,
-        *settings.model_dump(exclude_none=True),
-    }:
-        assumption = "The file does not give its orbits in full, so Sangria's were assumed."
-        record = replace(record, assumptions=(assumption,))
-    return record if generation else _with_measured_generation(record, path)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"{name} has a bad entry in obs/config: {error}. Correct it.") from error
+    detector, assumptions = stated_detector(kind, stated, generation or 1, settings, name)
+    layout, filtered = "Sangria" if config else "Sangria (blind)", not config or noise is None
+    table = table_of(columns, name)
+    if "clean/tdi" in file or "noisefree/tdi" in file:
+        layout, table = "Spritz", table.after(_SPRITZ_SETTLING)
+        assumptions += (f"The first {_SPRITZ_SETTLING} rows are left out, as is usual for Spritz.",)
+    record = described(
+        layout,
+        detector,
+        noise=noise or NOISE_MODELS["sangria"],
+        pass_band=_SANGRIA_PASS_BAND if filtered else np.inf,
+        assumptions=assumptions,
+    )
+    return Contents(table, record, has_generation=bool(generation))
 
 
-def _with_measured_generation(record: TdiRecord, path: str | Path) -> TdiRecord:
-    if not np.nan_to_num(record.channels).any() or not (found := generation_from_spectrum(record)):
+class _Column:
+    """A field of a compound dataset of shape (N,) or (N, 1), read only when it is sliced."""
+
+    def __init__(self, dataset: h5py.Dataset, field: str) -> None:
+        self._field, self.dtype = dataset.fields(field), dataset.dtype[field]
+        self.shape = (len(dataset),)
+
+    def __getitem__(self, rows: slice) -> Array:
+        return self._field[rows].ravel()
+
+
+def _columns(dataset: Any, name: str) -> dict[str, _Column]:
+    fields = dataset.dtype.names if isinstance(dataset, h5py.Dataset) else None
+    if not fields or not dataset.shape or dataset.size != len(dataset):
         raise InputError(
-            f"{path} does not give its TDI generation, and its spectrum does not show it. "
-            "Set detector.tdi_generation to 1 or 2."
-        )
-    assumption = f"The file does not give its TDI generation. Its spectrum is that of TDI {found}."
-    detector = replace(record.detector, tdi_generation=found)
-    return replace(record, detector=detector, assumptions=(*record.assumptions, assumption))
-
-
-def _plain(value: Any) -> Any:
-    value = np.asarray(value).item()
-    return value.decode() if isinstance(value, bytes) else value
-
-
-def _read_table(file: h5py.File, path: str | Path) -> dict[str, Array]:
-    dataset = file.get("obs/tdi")
-    fields = dataset.dtype.names or () if isinstance(dataset, h5py.Dataset) else ()
-    names = {name.lower(): name for name in fields}
-    if not set("txyz") <= set(names):
-        raise InputError(
-            f"{path} has no table obs/tdi with fields t, X, Y and Z. "
+            f"{name} has no table {SERIES} with fields t, X, Y and Z, and a row for each time. "
             "Give a file in the Sangria layout."
         )
-    require_size(dataset.size, path)
-    table = np.ravel(dataset[()])
-    return {name: table[names[name.lower()]] for name in "tXYZ"}
-
-
-def _detector(
-    config: dict[str, Any], settings: DetectorSettings, generation: int, path: str | Path
-) -> Detector:
-    name = str(config.get("orbit_type", EqualArmOrbit.name)).lower()
-    if name not in ORBITS and not settings.orbit:
+    if (units := str(plain(dataset.attrs.get("units", "")))).strip().lower() not in _NO_UNITS:
         raise InputError(
-            f"{path} has {name} orbits, which it does not describe. Set detector.orbit to the "
+            f"{name} declares its series in {units!r}, where this layout has {FRACTIONAL}. "
+            f"Convert it, and set the attribute units of {SERIES} to 'dimensionless'."
+        )
+    return {field: _Column(dataset, field) for field in fields}
+
+
+def _orbit_kind(config: dict[str, Any], settings: DetectorSettings, name: str) -> type[Orbit]:
+    kind = str(config.get("orbit_type", EqualArmOrbit.name)).strip().lower()
+    if kind not in ORBITS and not settings.orbit:
+        raise InputError(
+            f"{name} has {kind} orbits, which it does not describe. Set detector.orbit to the "
             "path of their lisaorbits file."
         )
-    if generation not in (1, 2):
-        raise InputError(f"{path} has TDI generation {generation}. Set detector.tdi_generation.")
-    stated = {
-        "arm_length": config.get("nominal_arm_length"),
-        "initial_position": config.get("initial_position"),
-        "initial_rotation": config.get("initial_rotation"),
-    }
-    given = {key: float(value) for key, value in stated.items() if value is not None}
-    orbit = ORBITS.get(name, EqualArmOrbit)(**given)
-    detector = configured_detector(Detector(orbit, generation), settings)
-    require_arms(detector, path)
-    return detector
+    return ORBITS.get(kind, EqualArmOrbit)
 
 
-def _noise(config: dict[str, Any]) -> tuple[Noise, float]:
-    """The noise levels and the pass band."""
-    if "accnoise" not in config or "readoutnoise" not in config:
-        return Noise(), np.inf
+def _noise(config: dict[str, Any]) -> Noise | None:
+    """None for the challenge's own settings, whose levels are not those of its data."""
     levels = [float(config.get(key, 0)) for key in ("accnoise", "readoutnoise", "backlinknoise")]
     if np.allclose(levels, _SANGRIA_NOISE, rtol=1e-3, atol=0):
-        return NOISE_MODELS["sangria"], _SANGRIA_PASS_BAND
+        return None
     if not min(levels[:2]) > 0:  # as in a file made without noise
-        return Noise(), np.inf
-    years = float(config.get("confusion_years", 0))
-    optical, mldc_shape = (
-        float(np.hypot(levels[1], levels[2])),
-        bool(config.get("mldc_noise_shape")),
-    )
-    return Noise(levels[0], optical, years > 0, years or 1.0, mldc_shape), np.inf
+        return Noise()
+    years, optical = float(config.get("confusion_years", 0)), math.hypot(*levels[1:])
+    stated = {"test_mass": levels[0], "optical": optical, "confusion_years": years or 1.0}
+    try:
+        NoiseSettings.load(stated)
+    except InputError as error:
+        raise ValueError(str(error).rstrip(".")) from None
+    return Noise(levels[0], optical, years > 0, years or 1.0, bool(config.get("mldc_noise_shape")))
 
 
 def write_sangria(path: Path, record: TdiRecord, signal: Array, sources: Sequence[Source]) -> None:
@@ -156,7 +134,7 @@ def write_sangria(path: Path, record: TdiRecord, signal: Array, sources: Sequenc
     }
     with staging(path.parent, path.name) as new, h5py.File(new / path.name, "w") as file:
         file.attrs["lisamesh_format_version"] = FORMAT_VERSION
-        _write_series(file, "obs/tdi", record, record.channels)
+        _write_series(file, SERIES, record, record.channels)
         for key, value in config.items():
             file[f"obs/config/{key}"] = value
         file["instru/config/TDI_GENERATION"] = {1: 1.5, 2: 2.0}[record.detector.tdi_generation]
