@@ -18,16 +18,32 @@ def _add_data_options(command: argparse.ArgumentParser, files: str) -> None:
     add("--config", metavar="TOML", help="settings and priors; the options here win over it")
 
 
-def _add_search_options(command: argparse.ArgumentParser) -> None:
-    _add_data_options(command, "*")
+def _add_shared_options(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add("-o", "--output", required=True, metavar="OUT", help="folder for the results")
+    add("--seed", type=int, help="the same seed gives the same results (default 0)")
+    add("--overwrite", action="store_true", help="replace the results that are in OUT")
+
+
+def _add_search_options(command: argparse.ArgumentParser) -> None:
+    _add_data_options(command, "*")
+    _add_shared_options(command)
+    add = command.add_argument
     add("--example", metavar="NAME", help="binary1, binary2, mldc-1.2.1 or mldc-1.2.2, for FILE")
     add("--zero-noise", action="store_true", help="leave the noise out of the example")
-    add("--seed", type=int, help="the same seed gives the same results (default 0)")
     add("--waveform", metavar="NAME", help="such as IMRPhenomXHM (default: from the data)")
     add("--no-report", dest="report", action="store_false", help="draw no plots")
-    add("--overwrite", action="store_true", help="replace the results that are in OUT")
+
+
+def _add_alert_options(command: argparse.ArgumentParser) -> None:
+    _add_data_options(command, "+")
+    _add_shared_options(command)
+    add = command.add_argument
+    add("--every", default="1d", metavar="TIME", help="between steps, such as 6h (default 1d)")
+    add("--first", metavar="TIME", help="of the first step, which uses all earlier data")
+    add("--follow", action="store_true", help="wait for FILE to grow, until --until or Ctrl-C")
+    add("--waveform", metavar="NAME", help="such as IMRPhenomXHM (default IMRPhenomD)")
+    add("--samples", type=int, metavar="N", help="effective samples to reach (default 1000)")
 
 
 def _add_analysis_options(command: argparse.ArgumentParser) -> None:
@@ -59,6 +75,37 @@ def _inspect(**options: Any) -> int:
     return 0
 
 
+def _alert_in_words(alert: dict[str, Any]) -> str:
+    if alert["status"] == "retracted":
+        return "retracted"
+    if not (time := alert["lisa_time"]):
+        return f"SNR {alert['snr']:.1f}, {alert['status']}, with no estimates. See its warnings."
+    hours = "{:.2f} to {:.2f} h".format(
+        *((time[k] - alert["time"]) / 3600 for k in ("lower", "upper"))
+    )
+    when = (
+        f"merges in {hours}"
+        if alert["status"] == "inspiral"
+        else f"merged at {time['median']:.0f} s"
+    )
+    return (
+        f"SNR {alert['snr']:.1f}, {when}, chirp mass {alert['chirp_mass']['median']:.3g} Msun, "
+        f"{alert['sky_area_90']:.1f} square degrees"
+    )
+
+
+def _alerts(**options: Any) -> int:
+    from ..early_warning.watching import alerts
+
+    def show(now: float, latest: list[dict[str, Any]]) -> None:
+        for line in [f"{a['id']}: {_alert_in_words(a)}" for a in latest] or ["no source"]:
+            print(f"{now:.0f} s  {line}", flush=True)
+
+    alerts(**options, on_step=show)
+    print(f"\nWrote {options['output']}")
+    return 0
+
+
 def add_commands(command: Callable[..., argparse.ArgumentParser]) -> None:
     def analysis(name: str, purpose: str) -> argparse.ArgumentParser:
         return command(name, purpose, partial(_analyse, name))
@@ -71,3 +118,4 @@ def add_commands(command: Callable[..., argparse.ArgumentParser]) -> None:
     _add_data_options(
         command("inspect", "say what a file holds, and what is assumed", _inspect), "+"
     )
+    _add_alert_options(command("alerts", "warn of mergers, as if the data were arriving", _alerts))

@@ -52,6 +52,10 @@ class TimeAxis:
         if self.rows_before(self.size) != rows:  # so the last row is not the latest
             raise self._uneven(self._times(slice(max(rows - _PIECE, 0), rows)))
 
+    @property
+    def span(self) -> tuple[float, float]:
+        return self.origin, self.origin + self.size * self.step
+
     def _refine(self, time: float) -> int:
         """Sharpen the step by a later row's time, and return that row's place."""
         place = round((time - self.origin) / self.step)
@@ -188,9 +192,9 @@ def with_samples(
 
 
 def _outside(table: Table) -> InputError:
-    axis = TimeAxis(table)
+    start, end = TimeAxis(table).span
     return TooFewSamples(
-        f"{table.name} runs from {axis.origin:.10g} to {axis.origin + axis.size * axis.step:.10g} "
+        f"{table.name} runs from {start:.10g} to {end:.10g} "
         "s, and under an hour of it lies between --from and --until. Give them in seconds on that "
         "clock, or with a unit, such as 30d."
     )

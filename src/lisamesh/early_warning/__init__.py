@@ -1,0 +1,1 @@
+"""Alerts before the merger, from data that arrive step by step."""
