@@ -1,6 +1,6 @@
 """How long before their mergers sources are announced, and whether the alerts hold the truth.
 
-    python validation/warning_times.py binary1 --every 6h --first 204d --until 207d --seeds 5
+    python validation/warning_times.py binary1 --every 6h --first 202d --seeds 4 --first-alert
     python validation/warning_times.py FILE --truth TRUTH.json [--first TIME] [--until TIME]
 
 TRUTH.json has `sources`, each with m1, m2, chi1z, chi2z, dL_Mpc, inclination, psi, phase, lon, lat
@@ -11,6 +11,7 @@ signals are taken out, so the Galaxy is in it. The lag is from SNR 10 to the fir
 import argparse
 import json
 import time
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -31,6 +32,10 @@ from lisamesh.times import seconds
 
 KEYS = ("m1", "m2", "chi1z", "chi2z", "dL_Mpc", "inclination", "psi", "phase", "lon", "lat", "tc")
 CHECKED = ("lisa_time", "chirp_mass", "mass_ratio", "luminosity_distance")
+
+
+class Announced(Exception):
+    pass
 
 
 def time_of_snr_10(record, noise, source):
@@ -60,14 +65,18 @@ def owner(history, truths):
 
 def report(data, record, sources, options):
     """Prints a row for each event, and returns their lags and whether each interval was right."""
-    costs, started = [], [time.process_time()]
+    made, costs, started = [], [], [time.process_time()]
 
     def on_step(now, latest):
         costs.append((len(latest), time.process_time() - started[0]))
         started[0] = time.process_time()
+        made.extend(latest)
+        if latest and options.first_alert:
+            raise Announced
 
     steps = {name: getattr(options, name) for name in ("every", "first", "until")}
-    made = alerts(data, **steps, on_step=on_step)
+    with suppress(Announced):
+        alerts(data, **steps, on_step=on_step)
     if options.save:
         with open(options.save, "a") as file:
             file.writelines(json.dumps(alert) + "\n" for alert in made)
@@ -107,6 +116,7 @@ def main():
     parser.add_argument("--first")
     parser.add_argument("--until")
     parser.add_argument("--seeds", type=int, default=1, help="of an example's noise")
+    parser.add_argument("--first-alert", action="store_true", help="stop there")
     parser.add_argument("--save", help="a file to which every alert is added as a line")
     options = parser.parse_args()
     print("| event | source | warning [d] | SNR 10 [d before] | lag [d] | alerts with estimates |")

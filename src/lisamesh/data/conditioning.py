@@ -136,11 +136,13 @@ class MeasuredSpectrum:
         f, rows = self.frequencies, []
         model, clear_of_nulls = weighting.spectra(f)[0] / self._unit, weighting.is_clear_of_nulls(f)
         for low in weighting.low * 2.0 ** np.arange(np.log2(weighting.high / weighting.low)):
-            bins = np.flatnonzero((f >= low) & (f < min(2 * low, weighting.high)) & clear_of_nulls)
+            high = min(2 * low, weighting.high)
+            bins = np.flatnonzero((f >= low) & (f < high) & clear_of_nulls)
             bins = bins[:: max(1, len(bins) * self.power.shape[1] // 20000)]
             values = self.power[..., bins] / model[bins]
             if values.size >= 40:
-                rows.append((1.41 * low, np.median(values) / np.log(2), 1.9 / np.sqrt(values.size)))
+                ratio, error = np.median(values) / np.log(2), 1.9 / np.sqrt(values.size)
+                rows.append((np.sqrt(low * high), ratio, error))
         centres, ratios, errors = np.reshape(rows, (-1, 3)).T
         return centres, ratios + 1e-300, errors
 

@@ -9,7 +9,7 @@ from ..analysis import Analysis
 from ..data.record import TdiRecord
 from ..detection.candidates import Candidate
 from ..detection.matched_filter import LOUDEST_RESIDUAL
-from ..physics.constants import DAY
+from ..physics.constants import HOUR
 from ..physics.signal import ringdown_time
 from ..results.assembly import found_source
 from ..results.records import Findings, Results, SourceResult
@@ -24,6 +24,7 @@ _ESTIMATED = (
     "luminosity_distance",
 )
 _STALE = 0.1  # share of the time to merger, after which a posterior is made again
+_LEAST_SHARED = HOUR  # of an event's data with the present ones, or it is forgotten
 
 Alert = dict[str, Any]
 
@@ -44,12 +45,18 @@ class Event:
         return not self.retracted and self.measured_until > rung_down
 
     @property
+    def is_foreseen(self) -> bool:
+        """Whether there is a posterior, and the latest fit's merger time lies within it."""
+        if not self.result or self.result.samples is None:
+            return False
+        times = self.result.samples["lisa_time"]
+        return times.min() < self.candidate.time < times.max()
+
+    @property
     def needs_posterior(self) -> bool:
         """One from slightly fewer data is still right, and hardly wider."""
-        time, samples = self.candidate.time, self.result.samples if self.result else None
-        if self.seen_until - self.measured_until > _STALE * (time - self.measured_until):
-            return True
-        return samples is None or not samples["lisa_time"].min() < time < samples["lisa_time"].max()
+        left = self.candidate.time - self.measured_until
+        return not self.is_foreseen or self.seen_until - self.measured_until > _STALE * left
 
 
 class Events:
@@ -60,14 +67,11 @@ class Events:
 
     def step(self, now: float, record: TdiRecord) -> list[Alert]:
         """An alert for each source that is live, or has just merged or been retracted."""
-        self._events = [
-            e
-            for e in self._events
-            if e.seen_until > record.start + DAY or e.seen_until >= self._end
-        ]
         open_before = [e for e in self._events if not (e.is_finished or e.retracted)]
         if record.end < self._end + record.step / 2:  # nothing has arrived
             return [_alert(event, now, record) for event in open_before]
+        gone = [event for event in self._events if event.seen_until < record.start + _LEAST_SHARED]
+        self._events = [event for event in self._events if event not in gone]
         finished = [event for event in self._events if event.is_finished]
         fits = ([event.candidate for event in events] for events in (finished, open_before))
         update = Update(record, self._settings, *fits)
@@ -76,7 +80,7 @@ class Events:
             event.retracted = event not in live
         self._end = record.end
         self._measure(update, [event for event in live if event.needs_posterior])
-        return [_alert(e, now, record) for e in self._events if e in live or e in open_before]
+        return [_alert(e, now, record) for e in dict.fromkeys(open_before + live)]
 
     def _identify(self, update: Update, known: list[Event], now: float) -> list[Event]:
         """Search, and give each source that is found its old event or a new one."""
@@ -108,6 +112,9 @@ class Events:
         findings = Findings(results, [event.candidate.peaks for event in events])
         measured = Analysis(record, self._settings, lambda *_: None).measure(findings).sources
         for event, result in zip(events, measured, strict=True):
+            # Where an inspiral's posterior fails, its earlier and wider one still holds.
+            if result.samples is None and event.is_foreseen and event.candidate.time > record.end:
+                continue
             event.result, event.measured_until = replace(result, load_recipe=None), record.end
 
 

@@ -27,15 +27,15 @@ class Feed:
         self._data, self._detector, self._follow = data, detector, follow
 
     def _read(self, take: Callable[[Contents], _Result]) -> _Result:
-        for tries in count(1):
+        tries = _PATIENCE if self._follow else 1
+        while True:
             try:
                 with opened(self._data, self._detector, self._follow) as contents:
                     return take(contents)
             except InputError as error:
-                if not self._follow or tries == _PATIENCE or isinstance(error, TooFewSamples):
+                if not (tries := tries - 1) or isinstance(error, TooFewSamples):
                     raise
             time.sleep(_POLL)
-        raise AssertionError
 
     def _extent(self, time_wanted: float) -> tuple[float, float]:
         """The data's start and end. A growing file is waited for until it reaches this time."""
