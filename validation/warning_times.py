@@ -1,7 +1,7 @@
 """How long before their mergers sources are announced, and whether the alerts hold the truth.
 
     python validation/warning_times.py binary1 --every 6h --first 202d --seeds 4 --first-alert
-    python validation/warning_times.py FILE --truth TRUTH.json [--first TIME] [--until TIME]
+    python validation/warning_times.py FILE --truth TRUTH.json [--from T] [--first T] [--until T]
 
 TRUTH.json has `sources`, each with m1, m2, chi1z, chi2z, dL_Mpc, inclination, psi, phase, lon, lat
 and tc. A source's SNR is that of its true signal, in the noise that is measured once all the true
@@ -65,21 +65,22 @@ def owner(history, truths):
 
 def report(data, record, sources, options):
     """Prints a row for each event, and returns their lags and whether each interval was right."""
-    made, costs, started = [], [], [time.process_time()]
+    made, times, costs, started = [], [], [], [time.process_time()]
 
     def on_step(now, latest):
         costs.append((len(latest), time.process_time() - started[0]))
         started[0] = time.process_time()
         made.extend(latest)
+        times.append(now)
+        if options.save:
+            with open(options.save, "a") as file:
+                file.writelines(json.dumps(alert) + "\n" for alert in latest)
         if latest and options.first_alert:
             raise Announced
 
-    steps = {name: getattr(options, name) for name in ("every", "first", "until")}
+    steps = {name: getattr(options, name) for name in ("every", "first", "since", "until")}
     with suppress(Announced):
         alerts(data, **steps, on_step=on_step)
-    if options.save:
-        with open(options.save, "a") as file:
-            file.writelines(json.dumps(alert) + "\n" for alert in made)
     signals = sum(record.signal_of(source, IMRPhenomD()) for source in sources)
     quiet = replace(record, channels=record.channels - signals)
     noise = choose_noise(quiet, Settings(), cleaned=True)[0]
@@ -90,12 +91,15 @@ def report(data, record, sources, options):
             print(f"| {name} | no true source |")
             continue
         truth, loud = truths[number], time_of_snr_10(record, noise, sources[number])
-        lags.append((history[0]["time"] - loud) / DAY)
+        lag = (history[0]["time"] - loud) / DAY
+        watched = history[0]["time"] > times[0]  # or else it might have been announced earlier
+        lags += [lag] * watched
         posteriors = {a["posterior_until"]: a for a in history if a.get("lisa_time")}.values()
         held += [a[k]["lower"] < truth[k] < a[k]["upper"] for a in posteriors for k in CHECKED]
         warning, at_10 = ((truth["lisa_time"] - t) / DAY for t in (history[0]["time"], loud))
         print(
-            f"| {name} | {number} | {warning:.2f} | {at_10:.2f} | {lags[-1]:.2f} | "
+            f"| {name} | {number} | {warning:.2f} | {at_10:.2f} | "
+            f"{lag:.2f}{'' if watched else ' at most'} | "
             f"{sum(bool(a.get('lisa_time')) for a in history)} of {len(history)} |"
         )
     for live in sorted({live for live, _ in costs[1:]}):
@@ -114,6 +118,7 @@ def main():
     parser.add_argument("--truth")
     parser.add_argument("--every", default="1d")
     parser.add_argument("--first")
+    parser.add_argument("--from", dest="since")
     parser.add_argument("--until")
     parser.add_argument("--seeds", type=int, default=1, help="of an example's noise")
     parser.add_argument("--first-alert", action="store_true", help="stop there")

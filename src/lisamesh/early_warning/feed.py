@@ -82,6 +82,7 @@ class Feed:
                 if now == last and record is None:
                     raise
             else:
-                yield now, record
+                if now == last or record.end - record.start > _LEAST_HISTORY / 2:
+                    yield now, record
             if now == last:
                 return
