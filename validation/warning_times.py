@@ -46,7 +46,7 @@ def time_of_snr_10(record, noise, source):
     def excess(end):
         seen = part.between(part.start, end)
         weighted = InverseCovariance(weighting, seen.step, seen.size, seen.missing)
-        return np.log(np.sum(seen.channels * weighted(seen.channels)) / 100)
+        return np.arcsinh(np.sum(seen.channels * weighted(seen.channels))) - np.arcsinh(100)
 
     return brentq(excess, part.start + 2 * DAY, part.end, xtol=600)
 
