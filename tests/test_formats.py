@@ -46,8 +46,10 @@ def with_gaps(record, *gaps):
 
 @pytest.mark.parametrize("layout", WRITERS)
 def test_each_layout_gives_the_same_record(tmp_path, layout):
-    detector = {"tdi_generation": 2} if "blind" in layout else TURNED
-    detector = detector | ({"tdi_generation": 1} if layout == "Radler" else {})
+    detector = {
+        "Sangria (blind)": {"tdi_generation": 2},
+        "Radler": TURNED | {"tdi_generation": 1},
+    }.get(layout, TURNED | {"orbit": "keplerian"})
     record = record_of(sources=[], before=DAY, after=0, detector=detector)
     record = with_gaps(record, (300, 301), (4000, 4500))
     read = read_record(WRITERS[layout](tmp_path / "a.h5", record))
