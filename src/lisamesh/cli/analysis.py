@@ -10,17 +10,40 @@ import lisamesh
 _NO_POSTERIOR = 3
 
 
-def _add_search_options(command: argparse.ArgumentParser) -> None:
+def _add_data_options(command: argparse.ArgumentParser, files: str) -> None:
     add = command.add_argument
-    add("data", nargs="?", metavar="FILE", help="TDI data: Sangria's HDF5, or an MLDC header")
+    add("data", nargs=files, metavar="FILE", help="TDI data; several Mojito files are summed")
+    add("--from", dest="since", metavar="TIME", help="on the data's clock: seconds, 36h or 100d")
+    add("--until", metavar="TIME", help="the same, for the end of the span to use")
+    add("--config", metavar="TOML", help="settings and priors; the options here win over it")
+
+
+def _add_shared_options(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
     add("-o", "--output", required=True, metavar="OUT", help="folder for the results")
+    add("--seed", type=int, help="the same seed gives the same results (default 0)")
+    add("--overwrite", action="store_true", help="replace the results that are in OUT")
+
+
+def _add_search_options(command: argparse.ArgumentParser) -> None:
+    _add_data_options(command, "*")
+    _add_shared_options(command)
+    add = command.add_argument
     add("--example", metavar="NAME", help="binary1, binary2, mldc-1.2.1 or mldc-1.2.2, for FILE")
     add("--zero-noise", action="store_true", help="leave the noise out of the example")
-    add("--config", metavar="TOML", help="settings and priors; the options here win over it")
-    add("--seed", type=int, help="the same seed gives the same results (default 0)")
     add("--waveform", metavar="NAME", help="such as IMRPhenomXHM (default: from the data)")
     add("--no-report", dest="report", action="store_false", help="draw no plots")
-    add("--overwrite", action="store_true", help="replace the results that are in OUT")
+
+
+def _add_alert_options(command: argparse.ArgumentParser) -> None:
+    _add_data_options(command, "+")
+    _add_shared_options(command)
+    add = command.add_argument
+    add("--every", default="1d", metavar="TIME", help="between steps, such as 6h (default 1d)")
+    add("--first", metavar="TIME", help="of the first step, which uses all earlier data")
+    add("--follow", action="store_true", help="wait for FILE to grow, until --until or Ctrl-C")
+    add("--waveform", metavar="NAME", help="such as IMRPhenomXHM (default IMRPhenomD)")
+    add("--samples", type=int, metavar="N", help="effective samples to reach (default 1000)")
 
 
 def _add_analysis_options(command: argparse.ArgumentParser) -> None:
@@ -32,17 +55,55 @@ def _add_analysis_options(command: argparse.ArgumentParser) -> None:
     add("--sampler", metavar="NAME", help="population (default) or dynesty")
 
 
-def _analyse(name: str, **options: Any) -> int:
+def _analyse(name: str, data: list[str], **options: Any) -> int:
     from rich.console import Console
 
     from ..results.summary import summary
 
-    results = getattr(lisamesh, name)(**options, progress=True)
+    results = getattr(lisamesh, name)(data or None, **options, progress=True)
     for part in summary(results):
         Console().print(part)
     print(f"\nWrote {options['output']}")
     lacking = name != "search" and any(source.samples is None for source in results.sources)
     return _NO_POSTERIOR if lacking else 0
+
+
+def _inspect(**options: Any) -> int:
+    from ..inspection import inspect
+
+    print(inspect(**options))
+    return 0
+
+
+def _alert_in_words(alert: dict[str, Any]) -> str:
+    if alert["status"] == "retracted":
+        return "retracted"
+    if not (time := alert["lisa_time"]):
+        return f"SNR {alert['snr']:.1f}, {alert['status']}, with no estimates. See its warnings."
+    hours = "{:.2f} to {:.2f} h".format(
+        *((time[k] - alert["time"]) / 3600 for k in ("lower", "upper"))
+    )
+    when = (
+        f"merges in {hours}"
+        if alert["status"] == "inspiral"
+        else f"merged at {time['median']:.0f} s"
+    )
+    return (
+        f"SNR {alert['snr']:.1f}, {when}, chirp mass {alert['chirp_mass']['median']:.3g} Msun, "
+        f"{alert['sky_area_90']:.1f} square degrees"
+    )
+
+
+def _alerts(**options: Any) -> int:
+    from ..early_warning.watching import alerts
+
+    def show(now: float, latest: list[dict[str, Any]]) -> None:
+        for line in [f"{a['id']}: {_alert_in_words(a)}" for a in latest] or ["no source"]:
+            print(f"{now:.0f} s  {line}", flush=True)
+
+    alerts(**options, on_step=show)
+    print(f"\nWrote {options['output']}")
+    return 0
 
 
 def add_commands(command: Callable[..., argparse.ArgumentParser]) -> None:
@@ -54,3 +115,7 @@ def add_commands(command: Callable[..., argparse.ArgumentParser]) -> None:
     infer = analysis("infer", "give posteriors from starting parameters, with no search")
     _add_analysis_options(infer)
     infer.add_argument("--start", metavar="TOML", help="[[sources]], each with masses and a time")
+    _add_data_options(
+        command("inspect", "say what a file holds, and what is assumed", _inspect), "+"
+    )
+    _add_alert_options(command("alerts", "warn of mergers, as if the data were arriving", _alerts))
