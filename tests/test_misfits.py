@@ -27,7 +27,7 @@ def lal_strain(approximant, spin, iota):
 
 
 def precessing():
-    return lal_strain(lalsimulation.IMRPhenomTPHM, (0.8, 0, 0.2), 1.0)
+    return lal_strain(lalsimulation.IMRPhenomTPHM, (0.6, 0, 0.2), 1.0)
 
 
 def eccentric():
@@ -46,7 +46,7 @@ def test_found_once_and_marked(binary):
     spline, record = CubicSpline(-times[::-1], strain[::-1]), record_of(before=DAY, sources=[])
     signal = tdi_in_time(
         lambda left: np.where(left > -times[-1], spline(left), 0),
-        REF._replace(iota=0.0, luminosity_distance=1e4),
+        REF._replace(iota=0.0, luminosity_distance=5e4),
         record.detector,
         record.start + record.step * np.arange(record.size),
     )

@@ -13,7 +13,13 @@ from ..physics.frames import SKY_MODES, Orientation, sky_mode_index
 from ..physics.parameters import Source, from_smooth
 from ..physics.waveforms import Waveform, dominant
 from .chains import look_further, run_chains
-from .families import harmonic_landscape, has_harmonics_to_fit, over_all_shapes, with_harmonics
+from .families import (
+    for_harmonics,
+    harmonic_landscape,
+    has_harmonics_to_fit,
+    over_all_shapes,
+    with_harmonics,
+)
 from .peaks import Landscape, Peak, distinct, search_box
 from .significance import CONSISTENCY_BANDS
 from .whitened import WhitenedData
@@ -110,9 +116,10 @@ def landscape_about(
 
     It is of the family `waveform`, or else of the data's own, and its spectrum holds all harmonics.
     """
-    spectrum = residual.along_track(peak, waveform=waveform or residual.full_model.waveform)
+    waveform = waveform or residual.full_model.waveform
+    spectrum = for_harmonics(waveform, residual.along_track(peak, waveform=waveform))
     signal = residual.full_model.spectrum(fit, spectrum.frequencies, spectrum.time)
-    model = replace(residual.model, waveform=dominant(waveform or residual.model.waveform))
+    model = replace(residual.model, waveform=dominant(waveform))
     return Landscape(FStatistic(model, spectrum.with_signal(signal), peak[:7]), box)
 
 

@@ -10,6 +10,7 @@ from .reweighting import realigned
 from .target import MergerTarget
 
 ERROR_LIMIT = 0.05  # in ln L
+LARGEST_ERROR = 0.2  # where no build reaches that; the source then has a warning
 _SPARSE_SAMPLES, _EXACT_SAMPLES = 500, 5
 EDGE = 0.9  # of the region's radius
 

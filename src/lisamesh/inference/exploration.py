@@ -11,7 +11,7 @@ from ..detection.peaks import Landscape, Peak
 from ..errors import CheckError
 from ..likelihood.compression import Compression
 from ..likelihood.exact import ExactLikelihood
-from ..likelihood.meshfree import MeshfreeLikelihood, choose_probes
+from ..likelihood.meshfree import PROBES, MeshfreeLikelihood, choose_probes
 from ..meshfree.quadrature import overall
 from ..physics.parameters import Source
 from ..sampling.sampler import WALKERS, cool, explore
@@ -54,16 +54,21 @@ class Walkers:
         coordinates = self.target.coordinates
         return coordinates.to_sources(realigned(self.target, coordinates.from_sources(sources)))[0]
 
-    def rebuild(self, guide: Array, tolerance: float, margin: float, fine: float) -> None:
+    def rebuild(
+        self, guide: Array, tolerance: float, margin: float, fine: float, count: int = PROBES
+    ) -> None:
         """Fit a new interpolant to the guide and the walkers, with new frequencies if needed.
 
-        `tolerance` is the interpolant's, and `fine` that of the frequencies.
+        `tolerance` is the interpolant's, and `fine` that of the frequencies, on `count` probes.
         """
         pool = Population.join(self.history)
         guide = np.vstack(
             [part[:: len(part) // _GUIDE_SIZE + 1] for part in (guide, self.sources())]
         )
-        compression, probes = self.likelihood.compression, self._as_meant(choose_probes(guide))
+        compression, probes = (
+            self.likelihood.compression,
+            self._as_meant(choose_probes(guide, count)),
+        )
         if (
             fine < compression.tolerance
             or abs(pool.log_likelihood.max() - compression.reference_log_likelihood) > 50

@@ -12,10 +12,10 @@ from ..arrays import Array
 from ..detection.peaks import Landscape, Peak
 from ..errors import CheckError
 from ..likelihood.exact import ExactLikelihood
-from ..likelihood.meshfree import MeshfreeLikelihood
+from ..likelihood.meshfree import PROBES, MeshfreeLikelihood
 from ..sampling.sampler import WALKERS, Samples, explore, sample
 from ..settings import Settings
-from .checks import ERROR_LIMIT, Checks, at_edge, check
+from .checks import ERROR_LIMIT, LARGEST_ERROR, Checks, at_edge, check
 from .coordinates import Coordinates
 from .exploration import (
     DRAFT_TOLERANCE,
@@ -101,12 +101,13 @@ def _settle(
 ) -> tuple[Samples, Checks, int]:
     """Build, sample and check until the samples pass, or can be reweighted so that they do."""
     tolerance, fine, margin, samples, rng = TOLERANCE, TOLERANCE, _MARGIN, None, walkers.rng
+    probes, earlier = PROBES, np.inf
     if walkers.likelihood.compression.tolerance > TOLERANCE:
         samples = _draft(walkers, guide, wanted, progress)
         guide = walkers.sources(samples.population)
     for rebuilds in range(_BUILDS):
         progress("Building the likelihood", 0.0)
-        walkers.rebuild(guide, tolerance, margin, fine)
+        walkers.rebuild(guide, tolerance, margin, fine, probes)
         refitted = samples is not None
         if samples is not None:
             samples = carry_over(walkers.target, samples, rng).samples
@@ -114,9 +115,10 @@ def _settle(
             samples = _sample(walkers, wanted, progress)
         progress("Checking", 0.0)
         checks = check(walkers.target, samples.population.points, rng)
-        # Half of the limit is kept for the interpolant, until only sparse is left to try.
-        share = 1.0 if rebuilds == _BUILDS - 1 else 0.5
-        recompress = checks.unresolved or checks.quadrature > share * ERROR_LIMIT
+        # Half of the limit is kept for the interpolant, for as long as building again helps.
+        helps = checks.quadrature < earlier / 2 and rebuilds < _BUILDS - 1
+        limit = ERROR_LIMIT / 2 if helps else LARGEST_ERROR
+        recompress = checks.unresolved or checks.quadrature > limit
         # If it fails even where it was refitted, the waveform itself has a kink or a jump.
         rough = refitted or walkers.likelihood.interpolant.error > _HOPELESS * TOLERANCE
         settled = checks.error <= ERROR_LIMIT or rough or not must_pass
@@ -128,7 +130,9 @@ def _settle(
         else:
             guide, tolerance = walkers.sources(samples.population), tolerance / 1.6
             if recompress:  # more frequencies cost little, and a further build much
-                fine /= np.clip((checks.quadrature / (ERROR_LIMIT / 4)) ** 2, 4, 100)
+                fine /= np.clip((checks.quadrature / (ERROR_LIMIT / 4)) ** 2, 2, 8)
+                earlier = checks.quadrature
+                probes += 2 * PROBES  # near an end or a gap, it is often they that are too few
     cause = "reaches its edge" if checks.at_edge else f"errs by {checks.error:.2g} in ln L"
     raise CheckError(
         f"After {_BUILDS} builds the likelihood still {cause}. "
@@ -173,7 +177,7 @@ def _sample_near(
 
 def _rechecked(walkers: Walkers, samples: Samples) -> Checks:
     checks = check(walkers.target, samples.population.points, walkers.rng)
-    if checks.at_edge or checks.unresolved or checks.quadrature > ERROR_LIMIT:
+    if checks.at_edge or checks.unresolved or checks.quadrature > LARGEST_ERROR:
         raise CheckError(
             "dynesty's samples reach where the likelihood was not built to hold. "
             "Try another --seed, or the default sampler."

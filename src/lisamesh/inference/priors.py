@@ -145,6 +145,7 @@ class Prior:
         natural = {
             "mass_ratio": (1.0,),
             "iota": (0, np.pi),
+            **dict.fromkeys(("spin_1z", "spin_2z"), (-1.0, -0.99, 0.99, 1.0)),
             self.angles[1]: (-_RIGHT_ANGLE, _RIGHT_ANGLE),
         }
         reached = []

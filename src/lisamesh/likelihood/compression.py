@@ -9,6 +9,8 @@ Each harmonic of δ is a carrier, which holds the fast phase, times a piecewise 
 data that form is diagonal in frequency. Near an end or a gap it gains a correction of low rank.
 """
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import fft
 from scipy.interpolate import CubicSpline, make_interp_spline
@@ -28,7 +30,6 @@ _CARRIER_POINTS = 512
 # Of the fine grid on which the panels are chosen
 _POINTS_PER_E_FOLD, _POINTS_PER_RADIAN, _MOST_FINE_POINTS = 220, 5, 8192
 _POSTERIOR_RADIUS = 8.0  # ‖δ‖ beyond which only the relative error matters
-_MOST_CORRECTIONS = 48
 
 
 def _real_blocks(values: Array) -> Array:
@@ -158,8 +159,8 @@ class Compression:
         return np.exp(self._log_envelope(np.log(frequencies)))
 
     def _loud_envelope(self, frequencies: Array) -> Array:
-        """Without what arrives well before the data start or well after they end."""
-        switch = self._grid.switch(self._time + self._delays(np.log(frequencies)))
+        """Without what arrives, for every probe, well before the data start or after they end."""
+        switch = self._grid.switch(self._time + self._latest(np.log(frequencies)))
         return (
             self._envelope(frequencies)
             * switch
@@ -177,7 +178,7 @@ class Compression:
         high = min(
             bands[:, 1].max(), 1.1 * weighting.high, np.max(self._fade[0] + 5 * self._fade[1])
         )
-        self._band = min(max(bands[0, 0], 0.3 * weighting.low), high / 4), high
+        self._band = min(max(bands[:, 0].min(), 0.3 * weighting.low), high / 4), high
         x = np.linspace(np.log(self._band[0]), np.log(high), _CARRIER_POINTS)
         strain, delays = emissions(model.waveform, sources[:, :4], np.exp(x))
         amplitude = np.abs(strain)
@@ -185,6 +186,12 @@ class Compression:
         envelope = np.sqrt(np.mean(amplitude**2, axis=0)) + 1e-12 * amplitude.max()
         self._log_envelope = CubicSpline(x, np.log(envelope), axis=-1)
         self._delays = CubicSpline(x, delays[0], axis=-1)
+        self._latest = make_interp_spline(x, latest := delays.max(axis=0), 1, axis=-1)
+        # The padding must hold what is switched on, whenever it arrives, or that would wrap round.
+        grid, on = self._grid, self._grid.switch(self._time + latest) > 1e-4
+        early = np.max((grid.start - self._time - delays) * on, initial=0) / grid.step
+        period = fft.next_fast_len(grid.size + int(min(early, 4 * grid.size)), real=True)
+        self._grid = replace(grid, period=max(grid.period, period))
 
         # A faint source's posterior holds templates that are many cycles apart in the inspiral.
         radians = 2 * np.pi * np.exp(x) * np.abs(delays - delays[0]).max(axis=(0, 1))
@@ -301,7 +308,7 @@ class Compression:
         images: list[Array] = []
         if np.abs(probes @ error(sizes @ directions / np.sqrt(len(probes)))).max() > 2 * tolerance:
             strength = 0.0
-            for direction, size in zip(directions[:_MOST_CORRECTIONS], reach, strict=False):
+            for direction, size in zip(directions, reach[: 3 * len(probes) // 4], strict=False):
                 if len(images) > 8 and strength * size**2 < tolerance / 4:
                     break
                 images.append(error(direction))

@@ -21,18 +21,20 @@ MODELLED_BOX = np.array(
         [np.log(MASS_RANGE[1]), 1e-9, 1.0, 1.0],
     ]
 )
-_PROBES = 64
+PROBES = 64
 _ROUGH = 0.15
 _VALUES_FOR_A_THREAD = 60_000  # of waves; fewer take less time than handing them over
 
 
-def choose_probes(guide: Array) -> Array:
+def choose_probes(guide: Array, count: int = PROBES) -> Array:
     """A few of these sources that span them all: the extremes, the rare sky modes, the bulk."""
     source = Source(*guide.T)
     sky = direction(source.ecliptic_longitude, source.ecliptic_latitude).T
     spread = Region.around(to_smooth(guide[:, :4]), MODELLED_BOX, 1).whiten(to_smooth(guide[:, :4]))
-    extremes = farthest_points(np.hstack([spread, sky, np.cos(source.iota)[:, None]]), _PROBES - 16)
-    return np.vstack([guide[extremes], guide[:: max(1, len(guide) // 16)][:16]])
+    extremes = farthest_points(
+        np.hstack([spread, sky, np.cos(source.iota)[:, None]]), count - count // 4
+    )
+    return np.vstack([guide[extremes], guide[:: max(1, 4 * len(guide) // count)][: count // 4]])
 
 
 class MeshfreeLikelihood(LocalLikelihood):

@@ -126,6 +126,11 @@ def with_posterior(
                 **posterior.details
             )
         )
+    elif posterior.log_likelihood_error > ERROR_LIMIT:
+        warnings.append(
+            f"The likelihood errs by up to {posterior.log_likelihood_error:.2f} in ln L, against "
+            f"the usual {ERROR_LIMIT}. --likelihood exact is slow, and removes that."
+        )
     if (divergence := posterior.details.get("sampler_divergence", 0)) > _SAMPLERS_DISAGREE:
         warnings.append(
             f"dynesty has not converged: a marginal differs from the default sampler's by "

@@ -170,7 +170,7 @@ def sample(
         if too_slow and patience == _MOST_SWEEPS:
             break
         history = history[len(history) // 3 :]
+    cause = f"gave {effective:.0f} effective samples of {wanted}" if settled else "kept drifting"
     raise CheckError(
-        f"The chains did not converge: {effective:.0f} effective samples of {wanted}. "
-        "Try another --seed, or narrow the priors."
+        f"The chains did not converge: they {cause}. Try another --seed, or narrow the priors."
     )
