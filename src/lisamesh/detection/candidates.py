@@ -20,6 +20,7 @@ from .families import (
     over_all_shapes,
     with_harmonics,
 )
+from .harmonic_bank import are_alike
 from .peaks import Landscape, Peak, distinct, search_box
 from .significance import CONSISTENCY_BANDS
 from .whitened import WhitenedData
@@ -148,19 +149,20 @@ def refit(residual: WhitenedData, candidate: Candidate, enough: float) -> float:
             best = full, distinct([full.climb(point) for point in candidate.peaks])
         if not candidate.all_shapes_tried:
             about = partial(landscape_about, residual, candidate.fit, box=box)
-            best, candidate.all_shapes_tried = over_all_shapes(model, start, about, *best), True
-            first_time = True
+            before, best = best[1][0].point, over_all_shapes(model, start, about, *best)
+            # After a move to another peak, the bank is tried about that one too.
+            candidate.all_shapes_tried, first_time = bool(are_alike(best[1][0].point, before)), True
     fit, points, candidate.snr, candidate.chi_squared, candidate.is_cut = summary(
         best[0], distinct(best[1])
     )
     if harmonics:
         gain = max(candidate.snr**2 / 2 - best[0].heights(old[None])[0], enough * first_time)
     else:
-        before, after = (
+        earlier, after = (
             spectrum.log_likelihood(model.spectrum(source, spectrum.frequencies, spectrum.time))
             for source in (candidate.fit, fit)
         )
-        gain = after - before
+        gain = after - earlier
     if gain >= enough:
         candidate.fit, candidate.peaks = fit, points
     return gain

@@ -29,6 +29,7 @@ from .exact import ExactLikelihood
 _CARRIER_POINTS = 512
 # Of the fine grid on which the panels are chosen
 _POINTS_PER_E_FOLD, _POINTS_PER_RADIAN, _MOST_FINE_POINTS = 220, 5, 8192
+_MOST_OVER_GAUSS = 4.0
 _POSTERIOR_RADIUS = 8.0  # ‖δ‖ beyond which only the relative error matters
 
 
@@ -99,7 +100,12 @@ class Compression:
         self._rescaling = _rescaling(self.frequencies, half_m, peak)
         self._fold_data()
         # Where the data are missing, the true weights fall below the Gauss weights.
-        self._sizes = self._loudness(self._panels.points)[1]
+        # A point acts all over its panel, so it counts as much as the harmonic does anywhere there.
+        shares = self._loudness(self._panels.points)[1]
+        self._sizes = shares.reshape(len(shares), 3, -1, ORDER).max(axis=-1).repeat(ORDER, axis=-1)
+        # An end leaks power into the sums where a harmonic is silent. That is the correction's job.
+        largest = _MOST_OVER_GAUSS * self._weights * self._sizes[:, None] * self._sizes
+        self._gram *= largest / (np.maximum(np.abs(self._gram), largest) + 1e-300)
         sized = ratios * self._sizes
         self.power = np.einsum("shcf,f->hf", np.abs(sized) ** 2, self._weights) / len(sources)
         deltas = _shrunk(sized[1:] - sized[0], self._weights)
@@ -183,7 +189,8 @@ class Compression:
         strain, delays = emissions(model.waveform, sources[:, :4], np.exp(x))
         amplitude = np.abs(strain)
         # One source's amplitude could vanish where another's does not. Their mean square cannot.
-        envelope = np.sqrt(np.mean(amplitude**2, axis=0)) + 1e-12 * amplitude.max()
+        # The harmonics share it, so that the same Gauss points integrate each one's power.
+        envelope = np.sqrt(np.mean(amplitude**2, axis=(0, 1)))[None] + 1e-12 * amplitude.max()
         self._log_envelope = CubicSpline(x, np.log(envelope), axis=-1)
         self._delays = CubicSpline(x, delays[0], axis=-1)
         self._latest = make_interp_spline(x, latest := delays.max(axis=0), 1, axis=-1)
@@ -320,7 +327,7 @@ class Compression:
         half = inside.T @ mapped
         values, vectors = np.linalg.eigh(half + half.T - half @ inside.T @ inside)
         vectors = (span @ vectors).T
-        keep = np.abs(values) * np.max((probes @ vectors.T) ** 2, axis=0) > tolerance / 20
+        keep = np.abs(values) * np.max((probes @ vectors.T) ** 2, axis=0) > tolerance / 6
         rows = [_real_blocks(v.copy().view(complex).reshape(shape) * root) for v in vectors[keep]]
         return np.reshape(rows, (-1, 6 * LANES)), values[keep] / 2
 
