@@ -11,6 +11,7 @@ import numpy as np
 
 from .arrays import Array
 from .data.conditioning import choose_noise, model_weighting
+from .data.glitches import without_glitches
 from .data.noise_estimate import NoiseEstimate
 from .data.record import TdiRecord
 from .data.simulation import typed_source
@@ -18,6 +19,7 @@ from .data.stretch import stretch_of
 from .detection.mergers import Search
 from .detection.published.search import PublishedSearch
 from .detection.residual import Residual
+from .detection.tracks import is_masked
 from .errors import InputError
 from .inference.coordinates import Coordinates
 from .inference.exploration import Progress
@@ -75,7 +77,8 @@ class Analysis:
         sources = [
             found_source(f"source_{n}", c, family, orbit) for n, c in enumerate(candidates, 1)
         ]
-        tracks = track_entries(search.tracks, candidates, sources)
+        glitches = sorted(search.residual.glitches, key=lambda glitch: glitch["start"])
+        tracks = [track for track in search.tracks if not is_masked(track, glitches)]
         weighting = search.residual.noise.weighting
         data = {
             **{"start": record.start, "duration": record.end - record.start, "step": record.step},
@@ -92,10 +95,11 @@ class Analysis:
         results = Results(
             sources,
             [near_miss_entry(candidate, orbit) for candidate in search.near_misses],
-            tracks,
+            track_entries(tracks, candidates, sources),
             self.settings.model_dump(exclude_none=True),
             data,
             {name: version(name) for name in packages},
+            glitches,
         )
         return Findings(results, [candidate.peaks for candidate in candidates])
 
@@ -143,7 +147,8 @@ class _Scene:
 
     @cached_property
     def residual(self) -> Residual:
-        record, settings = self.analysis.record, self.analysis.settings
+        record = without_glitches(self.analysis.record, self.findings.results.glitches)
+        settings = self.analysis.settings
         model = NoiseEstimate(model_weighting(record, settings))
         residual = Residual(record, model, self.waveform)
         for number, fit in enumerate(self.fits):

@@ -46,6 +46,7 @@ def _known_keys(table: Any, known: Any) -> Any:
 
 _ANY_CASE = BeforeValidator(_lower)
 _BY_COLUMN = BeforeValidator(lambda table: _known_keys(table, COLUMNS))
+_ONE_OR_MORE = BeforeValidator(lambda tables: [tables] if isinstance(tables, Mapping) else tables)
 _NameOrPath = Annotated[str | None, BeforeValidator(lambda p: str(p) if isinstance(p, Path) else p)]
 Number = Annotated[float, Field(strict=True)]
 Positive = Annotated[Number, Field(gt=0)]
@@ -222,9 +223,22 @@ class Settings(_Table):
 
 
 class _Sources(_Table):
-    sources: Annotated[
-        list[Parameters], BeforeValidator(lambda s: [s] if isinstance(s, Mapping) else s)
-    ] = []
+    sources: Annotated[list[Parameters], _ONE_OR_MORE] = []
+
+
+class GlitchSettings(_Table):
+    kind: Annotated[Literal["test_mass", "readout"], _ANY_CASE] = "test_mass"
+    link: Literal[12, 21, 23, 32, 31, 13] = 12
+    time: Number
+    width: Annotated[Number, Field(ge=0.1, le=DAY)]
+    frequency: Annotated[Number, Field(ge=0, le=0.1)] = 0.0
+    snr: Annotated[Number, Field(gt=0, le=1e6)]
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.frequency and self.kind == "test_mass":
+            raise ValueError("only kind = 'readout' takes a frequency. Set that, or remove it")
+        return self
 
 
 class SimulationSettings(_Sources):
@@ -238,6 +252,20 @@ class SimulationSettings(_Sources):
     waveform: WaveformName = "IMRPhenomD"
     noise: NoiseSettings = NoiseSettings()
     detector: DetectorSettings = DetectorSettings()
+    gaps: list[tuple[Number, Number]] = []
+    glitches: Annotated[list[GlitchSettings], _ONE_OR_MORE] = []
+
+    @model_validator(mode="after")
+    def _artefacts_in_the_data(self) -> Self:
+        end = self.start + self.duration
+        span = f"in seconds on the data's clock, which runs from {self.start:.10g} to {end:.10g}"
+        for first, last in self.gaps:
+            if not max(first, self.start) < min(last, end):
+                raise ValueError(f"the gap [{first:.10g}, {last:.10g}] must be [from, to], {span}")
+        for glitch in self.glitches:
+            if not self.start <= glitch.time < end:
+                raise ValueError(f"a glitch's time = {glitch.time:.10g} must be {span}")
+        return self
 
     @model_validator(mode="after")
     def _within_limits(self) -> Self:

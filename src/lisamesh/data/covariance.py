@@ -6,26 +6,32 @@ The inner product is (a|b) = Σ_channels aᵀ N⁻¹ b. Far from ends and gaps i
 w defines a causal whitening filter. By the Gohberg-Semencul formula, the exact inverse of the
 stretch's Toeplitz covariance is that filter's energy, less the energy that rings on past the
 last sample, less the same with time reversed. No window is needed and nothing wraps round.
-Missing samples are then marginalised, which is the same as inpainting them.
+Missing samples are then marginalised, which is the same as inpainting them. Where they are too
+many for that, the series is cut at gaps into pieces that are taken to be independent.
 """
 
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
 from scipy import fft, linalg
+from scipy.ndimage import gaussian_filter1d
 
-from ..arrays import Array
+from ..arrays import Array, compiled
 from ..errors import InputError
 from ..physics.detector import CHANNELS, Detector
 from ..physics.noise import Noise
-from .correction import NO_CORRECTION, Correction
+from .correction import NO_CORRECTION, Correction, Lines
+from .gaps import pieces
 
-MOST_MISSING_SAMPLES = 4096
 FILTER_CYCLES = 12  # of the band's lowest frequency; the filter has died away by then
 _OUT_OF_BAND = 1e-8  # the weight there; a covariance cannot be infinite
 _NULL_FLOOR = 0.05
+_LONGEST_PREDICTOR = 24_000  # taps
+_WIDEST_RANGE = 1e10  # of a spectrum, within which Levinson's recursion keeps enough digits
+_HANN_WIDTH = 0.6  # of a line in a Hann-windowed spectrum, as a standard deviation in bins
 _T_LEAKAGE = 1e-2  # amplitude of A's noise allowed for in T, which is never perfectly null
 
 
@@ -84,50 +90,111 @@ def whitening_filter(weighting: Weighting, step: float, length: int) -> Array:
     return fft.irfft(np.exp(fft.rfft(cepstrum)))[:, :length].copy()
 
 
-class InverseCovariance:
-    """N⁻¹ for `size` samples, of which those at the indices `missing` are unknown.
-
-    Single precision is over twice as fast, and enough for a search.
-    """
-
-    def __init__(
-        self, weighting: Weighting, step: float, size: int, missing: Array, precision: type = float
-    ) -> None:
-        if len(missing) > MOST_MISSING_SAMPLES:
-            raise InputError(
-                f"{len(missing)} samples are missing (NaN), and the limit is "
-                f"{MOST_MISSING_SAMPLES}. Cut the data to a span with fewer gaps."
+@compiled
+def _predictor(covariances: Array) -> Array:
+    """The whitening filter of a series with these covariances, by Levinson's recursion."""
+    size = len(covariances)
+    taps, backward, variance = np.zeros(size), np.zeros(size), covariances[0]
+    taps[0] = backward[-1] = 1
+    for order in range(1, size):
+        forward, mirrored = taps[: order + 1], backward[size - 1 - order :]
+        reflection = 0.0
+        for i in range(order + 1):
+            reflection -= mirrored[i] * covariances[i]
+        reflection /= variance
+        for i in range(order + 1):
+            forward[i], mirrored[i] = (
+                forward[i] + reflection * mirrored[i],
+                mirrored[i] + reflection * forward[i],
             )
-        self.size, self.missing, self._used = size, missing, weighting.used
-        self.taps = whitening_filter(weighting, step, min(weighting.filter_length(step), size))
-        length = self.taps.shape[1]
-        self._period = fft.next_fast_len(size + length, real=True)
-        self._unit = float(np.abs(self.taps).max())  # keeps everything in that precision's range
-        scaled: Array = (self.taps / self._unit).astype(precision)
+        variance *= 1 - reflection**2
+    return taps / np.sqrt(variance)
+
+
+def _widened(lines: Lines, factor: int) -> Lines:
+    """As segments that are this much shorter would show them."""
+    count = lines.factors.shape[1]
+    starts = np.maximum(np.arange(-(factor // 2), count, factor), 0)
+    means = np.add.reduceat(lines.factors, starts, axis=1) / np.diff(starts, append=count)
+    return Lines(factor * lines.spacing, gaussian_filter1d(means, _HANN_WIDTH, axis=1))
+
+
+@lru_cache(maxsize=4)
+def _short_filter(weighting: Weighting, step: float, length: int) -> Array:
+    """For a piece in which the whitening filter would not die away. Its notches are wider.
+
+    If the band's lower edge would still ring for longer, the filter is the piece's own. That takes
+    a time of length², so past a limit the band starts higher up instead.
+    """
+    lines, settled = weighting.correction.lines, int(FILTER_CYCLES / weighting.low / step)
+    if (factor := int(np.ceil(lines.memory / step / length))) > 1:
+        lines = _widened(lines, factor)
+    if length >= min(settled, _LONGEST_PREDICTOR):
+        low = max(weighting.low, FILTER_CYCLES / length / step)
+        correction = replace(weighting.correction, lines=lines)
+        return whitening_filter(replace(weighting, low=low, correction=correction), step, length)
+    f = fft.rfftfreq(2 * fft.next_fast_len(settled, real=True), step)
+    spectra = lines(f) / weighting(f) / (2 * step)
+    ceiling = _WIDEST_RANGE * spectra.min(axis=1, keepdims=True)
+    noise = lines(f) * weighting.spectra(f + weighting.low) / (2 * step)
+    covariances = fft.irfft(np.minimum(spectra, np.maximum(ceiling, noise)))
+    return np.array([_predictor(row[:length]) for row in covariances])
+
+
+def _ringing_products(taps: Array, distances: Array) -> Array:
+    """Σ taps[a + k] taps[b + k] over k ≥ 0, for each a and b of these decreasing distances."""
+    matrix, sums, done = np.zeros((len(distances),) * 2), np.zeros(len(taps)), len(taps)
+    for row, distance in enumerate(distances):
+        tail = taps[distance:]
+        if done - distance == 1:
+            sums[: len(tail)] += tail[0] * tail
+        else:
+            period = fft.next_fast_len(len(tail) + done - distance, real=True)
+            product = fft.rfft(tail, period) * fft.rfft(taps[distance:done], period).conj()
+            sums[: len(tail)] += fft.irfft(product, period)[: len(tail)]
+        matrix[row, : row + 1], done = sums[distances[: row + 1] - distance], distance
+    return matrix + np.tril(matrix, -1).T
+
+
+class _Piece:
+    """The exact N⁻¹ of the samples in `span`, of which those at `missing` from its start lack."""
+
+    def __init__(self, taps: Array, span: slice, missing: Array, precision: type) -> None:
+        self.span, self._size, self._missing = span, span.stop - span.start, missing
+        self._length = taps.shape[1]
+        self._period = fft.next_fast_len(self._size + self._length, real=True)
+        self._unit = float(np.abs(taps).max())  # keeps everything in that precision's range
+        scaled: Array = (taps / self._unit).astype(precision)
         self._weight = np.abs(fft.rfft(scaled, self._period)) ** 2
-        self._end_period = fft.next_fast_len(2 * length, real=True)
+        self._end_period = fft.next_fast_len(2 * self._length, real=True)
         self._end_transfer = fft.rfft(scaled, self._end_period)
-        self._gap_factors = [self._factor_gaps(taps) for taps in self.taps] if len(missing) else []
+        if len(missing):
+            a = self._factor_gaps(taps[0])
+            e = a if np.array_equal(taps[0], taps[1]) else self._factor_gaps(taps[1])
+            self._gap_factors = a, e, self._factor_gaps(taps[2])
+
+    def inpainted(self, series: Array) -> Array:
+        """With the missing samples at their most likely values."""
+        if not len(self._missing):
+            return series
+        filled = series.copy()
+        filled[:, self._missing] = 0
+        pull = self._without_gaps(filled)[:, self._missing]
+        for row, factor, values in zip(filled, self._gap_factors, pull, strict=True):
+            row[self._missing] = -linalg.cho_solve(factor, values, check_finite=False)
+        return filled
 
     def __call__(self, series: Array) -> Array:
-        """N⁻¹ series, shape (3, size). Finite values at missing samples have no effect."""
-        if not len(self.missing):
-            return self._without_gaps(series) * self._used
-        filled = series.copy()
-        filled[:, self.missing] = 0
-        pull = self._without_gaps(filled)[:, self.missing]
-        for row, factor, values in zip(filled, self._gap_factors, pull, strict=True):
-            row[self.missing] = -linalg.cho_solve(factor, values)
-        weighted = self._without_gaps(filled)
-        weighted[:, self.missing] = 0
-        return weighted * self._used
+        weighted = self._without_gaps(self.inpainted(series))
+        weighted[:, self._missing] = 0
+        return weighted
 
     def _without_gaps(self, series: Array) -> Array:
         series = (series * self._unit).astype(self._weight.dtype, copy=False)
         spectra = fft.rfft(series, self._period)
         spectra *= self._weight
-        weighted = fft.irfft(spectra, self._period, overwrite_x=True)[:, : self.size]
-        length, period = self.taps.shape[1], self._end_period
+        weighted = fft.irfft(spectra, self._period, overwrite_x=True)[:, : self._size]
+        length, period = self._length, self._end_period
         for order in (slice(None), slice(None, None, -1)):
             last = series[:, order][:, -length:]
             ringing = fft.irfft(fft.rfft(last, period) * self._end_transfer, period)
@@ -138,18 +205,67 @@ class InverseCovariance:
 
     def _factor_gaps(self, taps: Array) -> tuple[Array, bool]:
         """Cholesky factor of the gap-free N⁻¹ between the missing samples."""
-        length, missing = len(taps), self.missing
-        correlation = fft.irfft(np.abs(fft.rfft(taps, 2 * length)) ** 2)[: length + 1]
+        length, missing, period = len(taps), self._missing, self._end_period
+        correlation = fft.irfft(np.abs(fft.rfft(taps, period)) ** 2, period)[: length + 1]
         matrix = correlation[np.minimum(np.abs(missing[:, None] - missing), length)]
-        for distance in (missing + 1, self.size - missing):  # to just beyond each end
-            near = np.flatnonzero(distance < length)
-            padded = np.append(taps, np.zeros(length))
-            shifted = np.lib.stride_tricks.sliding_window_view(padded, length)
-            for first in range(0, length, 1024):  # in pieces, to bound the memory
-                ringing = shifted[distance[near], first : first + 1024]
-                matrix[np.ix_(near, near)] -= ringing @ ringing.T
+        # The distances are to just beyond each end.
+        for order, distances in ((1, self._size - missing), (-1, missing[::-1] + 1)):
+            near = slice(np.count_nonzero(distances >= length), None)
+            matrix[::order, ::order][near, near] -= _ringing_products(taps, distances[near])
         # Out of the band the weight is next to nothing, and cutting the filter can take it below.
         for ridge in (0, 1e-7, 1e-5, 1e-3):
             with suppress(linalg.LinAlgError):
                 return linalg.cho_factor(matrix + ridge * correlation[0] * np.eye(len(matrix)))
         raise InputError("A gap is too near an end of these short data. Cut the data at the gap.")
+
+
+def _pieces(
+    weighting: Weighting, step: float, size: int, missing: Array, precision: type
+) -> Iterator[_Piece]:
+    length = min(weighting.filter_length(step), size)
+    taps, settled = whitening_filter(weighting, step, length), FILTER_CYCLES / weighting.low / step
+    for first, stop in pieces(size, missing):
+        own = taps
+        if stop - first < length:
+            halved = length >> (length // (stop - first)).bit_length()  # so that few are made
+            own = _short_filter(weighting, step, max(halved, min(int(settled), stop - first)))
+        inside = missing[slice(*np.searchsorted(missing, [first, stop]))] - first
+        yield _Piece(own, slice(first, stop), inside, float if len(inside) else precision)
+
+
+def _weighted(parts: Iterable[_Piece], series: Array, used: Array) -> Array:
+    weighted = np.zeros(series.shape)
+    for part in parts:
+        np.multiply(part(series[:, part.span]), used, out=weighted[:, part.span])
+    return weighted
+
+
+class InverseCovariance:
+    """N⁻¹ for `size` samples, of which those at the indices `missing` are unknown."""
+
+    def __init__(self, weighting: Weighting, step: float, size: int, missing: Array) -> None:
+        self._parts = list(_pieces(weighting, step, size, missing, float))
+        self._used = weighting.used
+
+    def __call__(self, series: Array) -> Array:
+        """N⁻¹ series, shape (3, size). Finite values at missing samples have no effect."""
+        return _weighted(self._parts, series, self._used)
+
+
+def weighted_once(weighting: Weighting, step: float, series: Array) -> Array:
+    """N⁻¹ of a series with NaN in its gaps, holding one piece at a time.
+
+    Pieces with nothing to inpaint are in single precision, which is over twice as fast, and enough
+    for a search.
+    """
+    missing = np.flatnonzero(np.isnan(series[0]))
+    parts = _pieces(weighting, step, series.shape[1], missing, np.float32)
+    return _weighted(parts, series, weighting.used)
+
+
+def inpainted(weighting: Weighting, step: float, series: Array) -> Array:
+    """With the most likely values in place of NaN, except in the gaps between pieces."""
+    filled, missing = series.copy(), np.flatnonzero(np.isnan(series[0]))
+    for part in _pieces(weighting, step, series.shape[1], missing, float):
+        filled[:, part.span] = part.inpainted(series[:, part.span])
+    return filled

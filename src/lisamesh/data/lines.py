@@ -55,6 +55,10 @@ def find_lines(record: TdiRecord, smooth: Weighting) -> Lines:
         return Lines()
     unit = smooth.spectra(np.array([smooth.low]))[0, 0]
     _, f, power = periodograms(np.nan_to_num(record.channels), record.step, size, unit, smooth.high)
+    if len(record.missing):  # a segment that is mostly gap would blur the lines
+        starts = size // 2 * np.arange(power.shape[1])
+        lost = np.diff(np.searchsorted(record.missing, [starts, starts + size]), axis=0)[0]
+        power = power[:, lost <= max(size / 4, np.median(lost))]
     held = np.maximum(f, smooth.low / 2)
     bare = smooth.noise.spectra(held, smooth.detector, 0.01) * smooth.correction(held)
     power /= (bare / unit).astype(np.float32)[:, None]

@@ -16,16 +16,20 @@ from ..physics.constants import DAY
 from ..physics.parameters import Source, chirp_mass
 from ..physics.waveforms import time_to_merger
 from .correction import Correction, Lines
-from .covariance import Weighting
+from .covariance import Weighting, inpainted
+from .gaps import runs
 from .lines import find_lines, without_lines
-from .periodograms import periodograms, piece_size
+from .periodograms import periodograms, piece_between_gaps, piece_size
 from .record import TdiRecord
+from .simulation import draw_noise
 from .smoothing import smooth_log_power
 
 _CELL_WIDTH, _SMOOTH_WIDTH = 0.07, 0.2  # in ln f
 _CELLS_PER_BAND = 5  # a band's level drifts as one
 _DRIFT_STEP, _DRIFT_WIDTH = 3 * DAY, 22 * DAY
 _BURST_CHANCE, _BURST_MARGIN = 1e-4, 1.3
+_SHRINK = 4  # of the pieces, at most, to fit between gaps
+_LONGEST_FILL, _REFILLS = 0.4, 2  # in cycles of the band's lowest frequency; and rounds
 _CAP = 1.5  # times the level at high frequencies
 _FAINTEST = 0.1  # of the median; less is the work of a filter, which took the signal out as well
 
@@ -76,7 +80,7 @@ class _Cells:
     """Power over the model's, in cells of shape (3, times, frequencies) that leave out bursts."""
 
     def __init__(self, channels: Array, step: float, model: Weighting) -> None:
-        size = piece_size(channels, step, model.low, shrink=4)
+        size = piece_size(channels, step, model.low, _SHRINK)
         unit = model.spectra(np.array([model.low]))[0, 0]
         self.times, f, power = periodograms(channels, step, size, unit, model.high)
         bins = np.flatnonzero(f >= max(0.7 * model.low, 1.5 * f[1]))
@@ -103,7 +107,9 @@ class _Cells:
     def _drop_bursts(self) -> None:
         total, modes = self.in_bands()
         full = np.maximum(modes.max(axis=1, keepdims=True), 1)
-        power = np.where(modes > 0, total / full, np.median(total / full, axis=1, keepdims=True))
+        whole = modes[0, :, 0] > 0
+        usual = np.median(total[:, whole], axis=1, keepdims=True)
+        power = np.where(whole[:, None], total, usual) / full
         reach = int(min(10 * DAY / (self.times[1] - self.times[0]), len(self.times) / 2))
         typical = np.apply_along_axis(median_filter, 1, power, 2 * reach + 1, mode="mirror")
         limit = _BURST_MARGIN * gammainccinv(full, _BURST_CHANCE) / gammainccinv(full, 0.5)
@@ -138,6 +144,17 @@ class _Cells:
         return np.reshape(np.maximum(curves, np.log(_FAINTEST)), (3, -1, len(at)))
 
 
+def _filled(record: TdiRecord, weighting: Weighting) -> TdiRecord:
+    """With short gaps filled by a draw of this noise, given the data around them."""
+    draw = draw_noise(record, np.random.default_rng(0), weighting.spectra)
+    to_nyquist = replace(weighting, high=1 / record.step)
+    channels = draw + inpainted(to_nyquist, record.step, record.channels - draw)
+    for first, stop in zip(*runs(record.missing), strict=True):
+        if (stop - first) * record.step * weighting.low > _LONGEST_FILL:
+            channels[:, first:stop] = np.nan
+    return replace(record, channels=channels)
+
+
 def estimate_noise(record: TdiRecord, model: Weighting, resolve_lines: bool) -> NoiseEstimate:
     """Lines need long segments, which loud mergers spoil. Unresolved, they raise the level."""
 
@@ -145,6 +162,12 @@ def estimate_noise(record: TdiRecord, model: Weighting, resolve_lines: bool) -> 
         x = np.linspace(cells.x[0], cells.x[-1] + _CELL_WIDTH / 2, 100)
         return replace(model, correction=Correction(np.exp(x), np.exp(cells.long_term(x)), lines))
 
+    if not piece_between_gaps(record.channels, record.step, model.low, _SHRINK):
+        # What is filled in follows the last estimate, so each round goes only part of the way.
+        holed, record = record, _filled(record, model)
+        for _ in range(_REFILLS):
+            cells = _Cells(record.channels, record.step, model)
+            record = _filled(holed, corrected(cells, Lines()))
     cells, lines = _Cells(record.channels, record.step, model), Lines()
     if resolve_lines:
         lines = find_lines(record, corrected(cells, lines))

@@ -42,7 +42,7 @@ def periodograms(
     return Periodograms(times, frequencies, power)
 
 
-def piece_size(channels: Array, step: float, lowest: float, shrink: float = np.inf) -> int:
+def piece_between_gaps(channels: Array, step: float, lowest: float, shrink: float) -> int | None:
     """Samples in a piece that resolves this frequency; between gaps, up to `shrink` times fewer."""
     size = min(int(max(4 / lowest, 6 * HOUR) / step), channels.shape[1] // 4)
     missing = np.flatnonzero(np.isnan(channels[0]))
@@ -54,6 +54,13 @@ def piece_size(channels: Array, step: float, lowest: float, shrink: float = np.i
         if whole.sum() >= max(3, (channels.shape[1] - len(missing)) / size / 3):
             return size
         size //= 2
+    return None
+
+
+def piece_size(channels: Array, step: float, lowest: float, shrink: float = np.inf) -> int:
+    """The same, for data that are refused if there is no such piece."""
+    if size := piece_between_gaps(channels, step, lowest, shrink):
+        return size
     raise InputError(
         "So many samples are missing (NaN) that the noise cannot be measured between them. "
         "Set noise.model, or cut the data to a span with fewer gaps."

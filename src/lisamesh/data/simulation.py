@@ -1,12 +1,13 @@
-"""Simulated TDI data: signals plus stationary Gaussian noise."""
+"""Simulated TDI data: signals plus stationary Gaussian noise, with any glitches and gaps."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy import fft
+from scipy.special import ndtr
 
 from ..arrays import Array
 from ..errors import InputError
@@ -18,10 +19,14 @@ from ..physics.parameters import NEAREST_DISTANCE, Source, require_physical
 from ..physics.signal import LATEST_MERGER
 from ..physics.time_domain import tdi_in_time
 from ..physics.waveforms import MLDC2PN, Waveform, waveform_named
-from ..settings import SimulationSettings
+from ..settings import BandSettings, GlitchSettings, SimulationSettings
 from .columns import require_orbit_over
+from .covariance import Weighting
+from .glitches import KINDS, LINK_NAMES, kick, link_transfers, samples_of, wave_packet
 from .instrument import configured_detector, configured_noise
 from .record import TdiRecord
+
+_GLITCH_WIDTHS = 30  # on each side, by which it has gone
 
 
 class Simulation(NamedTuple):
@@ -65,13 +70,16 @@ def _require_consistent(given: Mapping[str, float], source: Source, record: TdiR
             )
 
 
-def draw_noise(record: TdiRecord, rng: np.random.Generator) -> Array:
-    """A, E and T, cut from a longer draw so that they are not periodic."""
+def draw_noise(
+    record: TdiRecord, rng: np.random.Generator, spectra: Callable[[Array], Array] | None = None
+) -> Array:
+    """A, E and T with these spectra, or else the record's. A longer draw keeps them aperiodic."""
     period = fft.next_fast_len(int(1.25 * record.size + DAY / record.step), real=True)
     frequencies = fft.rfftfreq(period, record.step)[1:]
-    size = np.sqrt(record.noise.spectra(frequencies, record.detector) * period / (4 * record.step))
-    spectra = size * rng.standard_normal((3, 2 * len(frequencies))).view(complex)
-    return fft.irfft(np.pad(spectra, ((0, 0), (1, 0))), period)[:, : record.size]
+    power = spectra(frequencies) if spectra else record.noise.spectra(frequencies, record.detector)
+    draws = rng.standard_normal((3, 2 * len(frequencies))).view(complex)
+    draws *= np.sqrt(power * period / (4 * record.step))
+    return fft.irfft(np.pad(draws, ((0, 0), (1, 0))), period)[:, : record.size]
 
 
 def signal_in(record: TdiRecord, source: Source, waveform: Waveform) -> Array:
@@ -86,6 +94,33 @@ def signal_in(record: TdiRecord, source: Source, waveform: Waveform) -> Array:
     )
 
 
+def add_glitch(record: TdiRecord, glitch: GlitchSettings) -> None:
+    """Its SNR is against the record's noise model, over the default band, as if it met no gap."""
+    high = min(0.4 / record.step, BandSettings().maximum)
+    if glitch.frequency > high:
+        raise InputError(
+            f"A glitch's frequency = {glitch.frequency:g} Hz is above the band, which ends at "
+            f"{high:g} Hz. Lower it, or step."
+        )
+    weighting = Weighting(record.noise, record.detector, BandSettings().minimum, high)
+    half = int((_GLITCH_WIDTHS * glitch.width + DAY) / record.step)
+    first = int((glitch.time - record.start) / record.step) - half
+    # A kick's transform has a pole at zero frequency, which TDI cancels.
+    f = np.maximum(fft.rfftfreq(2 * half, record.step), 1e-12)
+    if glitch.kind == "test_mass":
+        shape = kick(f, glitch.width)
+    else:
+        shape = wave_packet(np.array([f, -f]), glitch.width, glitch.frequency).sum(axis=0)
+    shape = shape * np.exp(-2j * np.pi * f * (glitch.time - record.start - first * record.step))
+    shape *= ndtr(64 * (0.45 - f * record.step))  # against aliasing
+    transfers = link_transfers(record.detector, f)
+    spectra = transfers[KINDS.index(glitch.kind), LINK_NAMES.index(glitch.link)] * shape
+    snr = np.sqrt(4 * f[1] * np.sum(weighting(f) * np.abs(spectra) ** 2))
+    series = fft.irfft(spectra * glitch.snr / snr / record.step)[:, max(-first, 0) :]
+    part = record.channels[:, max(first, 0) : first + 2 * half]
+    part += series[:, : part.shape[1]]
+
+
 def simulate_record(settings: SimulationSettings) -> Simulation:
     signal = np.zeros((3, round(settings.duration / settings.step)))
     detector = configured_detector(Detector(), settings.detector)
@@ -95,7 +130,11 @@ def simulate_record(settings: SimulationSettings) -> Simulation:
     for given, source in zip(settings.sources, sources, strict=True):
         _require_consistent(given, source, record)
         signal += signal_in(record, source, waveform_named(settings.waveform))
-    if not settings.zero_noise:
-        channels = signal + draw_noise(record, np.random.default_rng([settings.seed, 1]))
-        record = replace(record, channels=channels)
+    rng = np.random.default_rng([settings.seed, 1])
+    channels = signal + (0 if settings.zero_noise else draw_noise(record, rng))
+    record = replace(record, channels=channels)
+    for glitch in settings.glitches:
+        add_glitch(record, glitch)
+    for gap in settings.gaps:
+        channels[:, samples_of(record, *gap)] = np.nan
     return Simulation(record, signal, sources)

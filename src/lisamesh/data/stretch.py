@@ -11,19 +11,28 @@ from ..physics.parameters import Source, chirp_mass
 from ..physics.signal import last_frequency_seen, ringdown_time
 from ..physics.waveforms import Waveform, fastest, time_to_merger
 from .covariance import Weighting
+from .gaps import runs
 from .record import TdiRecord
 
 _STEPS_TO_A_LATE_MERGER = 4000  # at least, so that trimming the end costs under 2% of its SNR
+_TRIMMED = 24  # of the decimated samples
+_MOST_LOST = 0.01  # share of the samples, by the widening of gaps
 _MERGER_LENGTH, _HARMLESS_GAP = 50, 2  # total masses on each side, as a time; and samples
 
 
 def decimated(record: TdiRecord, factor: int) -> TdiRecord:
-    """Unchanged, to 1e-7, below 0.8 of the new Nyquist frequency. Each end loses 24 samples."""
-    half = 24 * factor
+    """Unchanged, to 1e-7, below 0.8 of the new Nyquist frequency.
+
+    Each end, and each side of a gap, loses 24 samples.
+    """
+    half = _TRIMMED * factor
     taps = np.sinc(np.arange(-half, half + 1) / factor) * np.kaiser(2 * half + 1, 15) / factor
     period = fft.next_fast_len(record.size, real=True)
-    filtered = fft.irfft(fft.rfft(record.channels, period) * fft.rfft(taps, period), period)
-    channels = filtered[:, 2 * half : record.size : factor].copy()
+    spectra = fft.rfft(np.nan_to_num(record.channels), period) * fft.rfft(taps, period)
+    channels = fft.irfft(spectra, period)[:, 2 * half : record.size : factor].copy()
+    firsts = factor * np.arange(channels.shape[1])
+    before, through = np.searchsorted(record.missing, [firsts, firsts + 2 * half + 1])
+    channels[:, through > before] = np.nan
     start, step = record.start + half * record.step, factor * record.step
     return replace(record, channels=channels, start=start, step=step, pass_band=0.4 / step)
 
@@ -39,6 +48,13 @@ def gap_covers_merger(record: TdiRecord, source: Source, time: float) -> bool:
     missing = record.start + record.step * record.missing
     merging = _MERGER_LENGTH * (source.mass_1 + source.mass_2) * SOLAR_MASS
     return bool(np.sum(np.abs(missing - time) < merging) > _HARMLESS_GAP)
+
+
+def _gaps_can_widen(record: TdiRecord, factor: int, time: float, clear: float) -> bool:
+    """Whether no edge of a gap is within `clear` of the merger, and few samples are lost."""
+    edges = record.start + record.step * np.concatenate(runs(record.missing))
+    lost = len(edges) * _TRIMMED * factor
+    return bool(np.all(np.abs(edges - time) > clear)) and lost < _MOST_LOST * record.size
 
 
 def stretch_of(
@@ -63,6 +79,6 @@ def stretch_of(
     elif min(time - stretch.start, stretch.end - time) < ringdown:
         return stretch, weighting
     factor = int(0.4 / high / record.step)
-    if factor < 2 or high > weighting.high or len(stretch.missing):
+    if factor < 2 or high > weighting.high or not _gaps_can_widen(stretch, factor, time, ringdown):
         return stretch, weighting
     return decimated(stretch, factor), replace(weighting, high=high)

@@ -27,6 +27,7 @@ from .tracks import Track, find_tracks
 
 _LOUD = 20.0  # SNR from which a merger is taken out before the noise is measured
 _CHEAP = 1.5e5  # chirp mass; heavier templates are few
+_BESIDE = 3 * HOUR  # past a ringdown, as far as a merger's triggers are looked at
 _NOISE_ROUNDS = 4
 _NEAR_MISS_RATE = 1.0  # in a year
 
@@ -83,7 +84,15 @@ class Search:
             if not sources:
                 return
 
+    def _screen_mergers(self, sifter: Sifter) -> None:
+        """A glitch beside a louder merger shows once that is subtracted."""
+        for source in sifter.sources:
+            reach = ringdown_time(source.fit.intrinsic) + _BESIDE
+            if source.time < self.residual.record.end + reach:
+                sifter.screen(sifter.bursts(source.time - reach, source.time + reach))
+
     def _choose_family(self, sifter: Sifter) -> None:
+        self._screen_mergers(sifter)  # a glitch would favour the family with most freedom
         if not self.settings.waveform and sifter.sources:
             self.progress("Comparing waveforms", 0.0)
             earlier, self.comparison = self.residual.waveform, choose_family(sifter)
@@ -122,12 +131,18 @@ class Search:
 
         self.progress("Filtering the whole bank", 0.0)
         counts = sifter.scan(range(len(self.bank)), record.start, record.end).counts
+        bursts, masked = sifter.bursts(record.start, record.end), len(self.residual.glitches)
         self.background = background = Background(self.bank, counts, record.end - record.start)
         thresholds = background.thresholds(wanted)
         self.progress("Fitting the faint mergers", 0.0)
         self.near_misses = sifter.sift(thresholds, background.thresholds(_NEAR_MISS_RATE))
-        if new := [source for source in sifter.sources if source not in loud]:
-            self._settle(sifter, sifter.sources if any(s.snr > _LOUD for s in new) else new)
+        self.progress("Looking for glitches", 0.0)
+        sifter.screen(bursts)
+        new = [source for source in sifter.sources if source not in loud]
+        if len(self.residual.glitches) > masked or any(source.snr > _LOUD for source in new):
+            self._settle(sifter, sifter.sources)
+        elif new:
+            self._settle(sifter, new)
 
         # Only now, because a neighbour that was not yet subtracted could have spoilt the test.
         for source in list(sifter.sources):
@@ -163,7 +178,8 @@ class Search:
         self.progress("Fitting", 0.0)
         for point in points:
             # The bank's best are tried too, in case the masses that were given are far out.
-            triggers = scan_about(point)
+            while len(triggers := scan_about(point)) and sifter.mask_glitch_at(triggers):
+                pass
             candidate = sifter.follow(triggers, [point]) if len(triggers) else None
             if not candidate or candidate.snr < LOUDEST_NOISE:
                 raise InputError(
@@ -172,6 +188,8 @@ class Search:
                 )
             sifter.accept(candidate)
         self._settle(sifter, sifter.sources)
+        if sifter.screen(sifter.bursts(record.start, record.end)):
+            self._settle(sifter, sifter.sources)
         sifter.triggers = sifter.triggers[:0]  # they date from before the subtractions
         for source in sifter.sources:
             scan_about(source.peaks[0])

@@ -1,11 +1,13 @@
-"""A record from which fitted sources are taken out, and can be put back."""
+"""A record from which fitted sources are taken out, and can be put back. Glitches are masked."""
 
 from collections.abc import Hashable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from ..arrays import Array
+from ..data.glitches import samples_of
 from ..data.noise_estimate import NoiseEstimate
 from ..data.record import TdiRecord
 from ..data.stretch import time_in_band
@@ -21,6 +23,7 @@ class Residual:
     def __init__(self, record: TdiRecord, noise: NoiseEstimate, waveform: Waveform) -> None:
         self.noise, self.waveform = noise, waveform
         self.record = replace(record, channels=record.channels.copy())
+        self.glitches: list[dict[str, Any]] = []  # catalogue entries of what has been masked
         self._signals: dict[Hashable, tuple[slice, Array]] = {}
         self._last: tuple[float, float, WhitenedData] | None = None  # while nothing has changed
 
@@ -49,23 +52,29 @@ class Residual:
         self.record.channels[:, samples] += signal
         self._last = None
 
+    def mask(self, glitch: dict[str, Any]) -> None:
+        self.glitches.append(glitch)
+        self.record.channels[:, samples_of(self.record, glitch["start"], glitch["end"])] = np.nan
+        self._last = None
+
     def with_source(self, key: Hashable) -> TdiRecord:
         """The data less all the others, as far as this source's likelihood can reach."""
         samples, signal = self._signals[key]
         record = self.record
-        margin = int(self._settling / record.step) + 1
+        margin = int(self.settling / record.step) + 1
         first = max(samples.start - margin, 0)
         channels = record.channels[:, first : samples.stop + margin].copy()
         channels[:, samples.start - first : samples.stop - first] += signal
         return replace(record, channels=channels, start=record.start + first * record.step)
 
     @property
-    def _settling(self) -> float:
+    def settling(self) -> float:
+        """Seconds over which N⁻¹ reaches."""
         return self.noise.weighting.filter_length(self.record.step) * self.record.step
 
     def whitened(self, start: float, end: float, capped: bool = False) -> WhitenedData:
         """N⁻¹ of the residual, right between these times."""
-        record, margin = self.record, self._settling
+        record, margin = self.record, self.settling
         start, end = np.clip([start, end], record.start, record.end)
         last, noise = self._last, self.noise.capped if capped else self.noise
         if not (last and last[0] <= start and end <= last[1] and last[2].noise is noise):

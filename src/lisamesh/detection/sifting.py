@@ -11,9 +11,11 @@ from ..errors import CheckError
 from ..physics.constants import DAY, HOUR, SOLAR_MASS
 from ..physics.parameters import from_smooth
 from ..physics.signal import ringdown_time
+from .bursts import Burst, find_bursts
 from .candidates import Candidate, estimate, follow_up, refit
 from .matched_filter import TRIGGER, MatchedFilter, Scan
 from .residual import Residual
+from .screening import FAINTEST_BURST, Suspect
 from .significance import is_consistent
 from .tracks import Track, distance_to_merger
 
@@ -25,6 +27,7 @@ _LOUDEST_LEFT_OVER = 30.0, 0.4  # SNR and share of the source's; above both, a s
 _REFIT_GAIN, _LARGE_GAIN = 0.1, 3.0  # in ln L
 _MOST_REFITS = 12  # for each source
 _MOST_TRIES = 100  # and one more for each day
+_MOST_GLITCHES = 20  # in a day, besides as many as those tries
 
 INCONSISTENT = (
     "Its SNR is not spread over frequency as its fit's is: it is a glitch, or a merger that the "
@@ -147,6 +150,44 @@ class Sifter:
                 moved += [candidate] * (candidate not in moved)
         return moved
 
+    def bursts(self, start: float, end: float) -> list[Burst]:
+        return find_bursts(self.residual.whitened(start, end), start, end, FAINTEST_BURST)
+
+    def mask_glitch(self, start: float, end: float, triggers: Array) -> bool:
+        """Mask the loudest burst in this span if it is a glitch, and refit the sources near it."""
+        residual, record = self.residual, self.residual.record
+        if not (bursts := self.bursts(start, end)):
+            return False
+        glitch = Suspect(residual, bursts[0], self.sources).as_glitch(triggers)
+        if not glitch or np.isnan(record.between(glitch["start"], glitch["end"]).channels).all():
+            return False
+        if (
+            len(residual.glitches)
+            > _MOST_TRIES + _MOST_GLITCHES * (record.end - record.start) / DAY
+        ):
+            raise CheckError(
+                f"The data hold over {_MOST_GLITCHES} glitches a day, or far more noise than was "
+                "given. Check the [noise] settings, or cut the data to a quieter span."
+            )
+        residual.mask(glitch)
+        self.forget()
+        near = [s for s in self.sources if abs(min(s.time, record.end) - start) < _OVERLAPPING]
+        for source in near:
+            source.further_looks = 0  # the glitch may have led it to a false peak
+        self.refit(near)
+        return True
+
+    def mask_glitch_at(self, triggers: Array) -> bool:
+        """The same about the loudest of these triggers, which must be up to date."""
+        top = triggers[np.argmax(triggers["snr"])]
+        reach = _ringing(top["point"])
+        return self.mask_glitch(top["seen"] - reach, top["seen"] + reach, triggers)
+
+    def screen(self, bursts: Sequence[Burst]) -> int:
+        """Mask those of these bursts that are still there and are glitches; returns how many."""
+        spans = ((b.time - b.width, b.time + b.width) for b in bursts)
+        return sum(self.mask_glitch(*span, self.triggers[:0]) for span in spans)
+
     def _refresh(self, time: float, levels: Array) -> None:
         """Filter again the groups and times about this one that have triggers above `levels`."""
         triggers = self.triggers[np.abs(self.triggers["seen"] - time) < _RESCAN_REACH]
@@ -207,12 +248,13 @@ class Sifter:
                     return rejected
                 margins = self.triggers["snr"] - accept[self.triggers["group"]]
                 top = self.triggers[np.argmax(np.where(live, margins, -np.inf))]
-                if self._is_current(top["seen"]):
+                near = self.near(top["point"], top["seen"])
+                if not self._is_current(top["seen"]):
+                    self._refresh(top["seen"], consider)
+                elif not self.mask_glitch_at(self.triggers[near]):
                     break
-                self._refresh(top["seen"], consider)
             if attempt == most:
                 break
-            near = self.near(top["point"], top["seen"])
             candidate = self.follow(self.triggers[near & (self.triggers["snr"] > 0.8 * top["snr"])])
             candidate.trigger_snr, candidate.group = float(top["snr"]), int(top["group"])
             if reason := self._judge(candidate, accept):
@@ -221,5 +263,5 @@ class Sifter:
                 tried.append(top.copy())
         raise CheckError(
             f"The search met over {most} separate signals, so the data probably hold many "
-            "glitches. Remove them, or use `lisamesh infer`."
+            "artefacts of a kind that it cannot mask. Remove them, or use `lisamesh infer`."
         )

@@ -1,6 +1,8 @@
 """Stage 1: tracks in the spectrogram, found in fixed time bins, followed in shrinking ones."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -193,6 +195,15 @@ def find_tracks(record: TdiRecord, noise: NoiseEstimate, sharpen: bool = True) -
     for track in tracks if sharpen else []:
         _sharpen(record, noise, track)
     return sorted(tracks + _leftovers(peaks[free]), key=lambda track: track.points["time"][-1])
+
+
+def is_masked(track: Track, glitches: Sequence[Mapping[str, Any]]) -> bool:
+    """Whether it is no chirp, and its loudest time bin holds one of these glitches."""
+    top = track.points[np.argmax(track.points["power"])]
+    return not track.chirp and any(
+        max(glitch["start"] - top["time"], top["time"] - glitch["end"]) < top["duration"] / 2
+        for glitch in glitches
+    )
 
 
 def distance_to_merger(track: Track, point: Array) -> float:

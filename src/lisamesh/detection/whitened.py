@@ -5,7 +5,7 @@ from scipy import fft
 from scipy.special import ndtr
 
 from ..arrays import Array
-from ..data.covariance import InverseCovariance
+from ..data.covariance import weighted_once, whitening_filter
 from ..data.noise_estimate import NoiseEstimate
 from ..data.record import TdiRecord
 from ..likelihood.spectrum import Cut, Spectrum
@@ -43,13 +43,13 @@ class WhitenedData:
         self.limits = limits or (record.start, record.end)
         self.full_model = SignalModel(waveform, record.detector)
         self.model = SignalModel(dominant(waveform), record.detector)
-        operator = InverseCovariance(
-            self.weighting, record.step, record.size, record.missing, np.float32
-        )
         # A strain of this size keeps overlaps in single precision's range.
         self.unit = float(np.sqrt(self.weighting.spectra(np.array([self.weighting.low]))[0, 0]))
-        self._taps, self._missing = operator.taps[0], operator.missing
-        series = (operator(np.nan_to_num(record.channels)) * self.unit).astype(np.float32)
+        length = min(self.weighting.filter_length(record.step), record.size)
+        self._taps = whitening_filter(self.weighting, record.step, length)[0]
+        self._missing = record.missing
+        weighted = weighted_once(self.weighting, record.step, record.channels)
+        series = (weighted * self.unit).astype(np.float32)
         size = fft.next_fast_len((record.size >> _HALVINGS) + 64, real=True) << _HALVINGS
         self._thinned, spectra = [series], fft.rfft(series, size)
         for level in range(1, _HALVINGS + 1):
@@ -128,7 +128,8 @@ class WhitenedData:
         first = round((start - self.start) / self.step)
         times = start + self.step * np.arange(size)
         present = (times > self.limits[0] - 1e-3) & (times < self.limits[1] - 1e-3)
-        present[[i for i in self._missing - first if 0 <= i < size]] = False
+        inside = slice(*np.searchsorted(self._missing, [first, first + size]))
+        present[self._missing[inside] - first] = False
         if present[times < time + _RINGING * mass + 60 * self.step].all():
             return None
         shares = np.maximum(present, _UNSETTLED * (times < self.limits[1] - 1e-3))

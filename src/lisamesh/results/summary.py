@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ..arrays import Array
-from ..physics.constants import DAY
+from ..physics.constants import DAY, HOUR
 from ..physics.frames import SKY_MODES, Orientation, direction, sky_mode_index
 from .records import Results, SourceResult
 
@@ -125,5 +125,11 @@ def summary(results: Results) -> Iterator[RenderableType]:
     for miss in results.near_misses:
         time = miss["best_fit"]["lisa_time"]
         yield Text(f"\nNear miss: SNR {miss['snr']:.1f} at {time:.0f} s. {miss['reason']}")
+    if glitches := results.glitches:
+        hours = sum(glitch["end"] - glitch["start"] for glitch in glitches) / HOUR
+        yield Text(
+            f"\nGlitches masked: {len(glitches)}, over {hours:.1f} hours, with SNRs up to "
+            f"{max(glitch['snr'] for glitch in glitches):.0f}. See the catalogue."
+        )
     if unexplained := sum(track["source"] is None for track in results.tracks):
         yield Text(f"\nTracks or bursts that no merger explains: {unexplained}. See the catalogue.")

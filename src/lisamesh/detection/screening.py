@@ -1,0 +1,155 @@
+"""Tell glitches from mergers, and mask the glitches. docs/artefacts.md gives the rules."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array
+from ..data.covariance import weighted_once
+from ..data.glitches import without_glitches
+from ..data.record import TdiRecord
+from ..likelihood.fstatistic import FStatistic
+from ..physics.constants import DAY, SOLAR_MASS
+from ..physics.waveforms import waveform_named
+from .bursts import Burst, find_bursts, fit_on_one_link
+from .candidates import Candidate, follow_up
+from .families import in_family
+from .peaks import Landscape, search_box
+from .residual import Residual
+from .whitened import WhitenedData
+
+FAINTEST_BURST = 6.7  # SNR of a tile; noise gives one in a year or two
+_FAINTEST_GLITCH = 7.5
+_QUIET = 6.0  # SNR that noise seldom gives near any one place
+_LOUD = 20.0
+_OFF_ARM_MARGIN = 1.5  # in SNR², by which a burst that is not on one arm must beat a merger
+_MASK_SHARE = 0.85  # of the SNR² under the mask; a real merger's fit explains more
+# Share of its SNR that a link's fit leaves at most, if no merger need be tried. Of a merger it
+# leaves 0.2 or more, or 0.07 if only the ringdown is above the band's edge.
+_CERTAIN, _CERTAIN_AT_THE_EDGE, _EDGE = 0.1, 0.02, 4.0
+_MERGER = -30, 50  # total masses, as a time; most of what a wrong waveform leaves is there
+_LEFT_OVERS_REACH = 3 * DAY
+_GROWTH, _MOST_GROWTHS = 0.4, 12
+_RINGDOWN = np.array([0.04, 0.015])  # a burst's frequency times the chirp masses that are tried
+_WORTH_HARMONICS = 0.4  # share of the SNR² to be beaten that the (2,2) fit must reach
+_WIDEST_FAMILY = "IMRPhenomXHM"
+
+
+class Suspect:
+    """A burst in the residual, with the sources that have been subtracted from it."""
+
+    def __init__(self, residual: Residual, burst: Burst, sources: Sequence[Candidate]) -> None:
+        self.residual, self.burst = residual, burst
+        self.fit = fit_on_one_link(residual.whitened(*burst.reach), burst)
+        self.snr = max(self.fit.snr, burst.snr)
+        self.span = {"start": self.fit.start, "end": self.fit.end}
+        self._louder = [source for source in sources if source.snr > self.snr]
+
+    def as_glitch(self, triggers: Array) -> dict[str, Any] | None:
+        """Its catalogue entry, unless it could be a merger. `triggers` must be up to date."""
+        on_arm, fit = self.burst.is_on_one_arm, self.fit
+        triggers = triggers[(triggers["seen"] > fit.start) & (triggers["seen"] < fit.end)]
+        if self.snr < _FAINTEST_GLITCH or self._covers_a_merger():
+            return None
+        if not on_arm and triggers["snr"].max(initial=0) ** 2 > self._to_beat:
+            return None
+        around = self._grow()
+        # What a fit leaves of a chirp, or a line, is as loud beside the mask as under it.
+        in_a_chirp = any(abs(s.time - self.burst.time) < _LEFT_OVERS_REACH for s in self._louder)
+        must_stand_out = in_a_chirp or not on_arm or self.snr < _LOUD
+        if self._covers_a_merger() or (must_stand_out and around > max(_QUIET, self.snr / 2)):
+            return None
+        if not self._is_certain() and self._fits_a_merger(triggers):
+            return None
+        record = self.residual.record
+        return {
+            "start": float(max(self.span["start"], record.start)),
+            "end": float(min(self.span["end"], record.end)),
+            "snr": float(max(self.snr, np.sqrt(self._masked_power))),
+            "time": self.burst.time,
+            "frequency": float(self.burst.frequency),
+            "kind": fit.kind if on_arm else None,
+            "link": fit.link if on_arm else None,
+        }
+
+    def _covers_a_merger(self) -> bool:
+        for source in self._louder:
+            mass = (source.fit.mass_1 + source.fit.mass_2) * SOLAR_MASS
+            first, last = (source.time + side * mass for side in _MERGER)
+            if first < self.span["end"] and self.span["start"] < last:
+                return True
+        return False
+
+    def _surroundings(self) -> TdiRecord:
+        start, end = self.span.values()
+        reach = 2 * (end - start) + self.residual.settling
+        return self.residual.record.between(start - reach, end + reach)
+
+    def _grow(self) -> float:
+        """Widen the mask while more of the same is beside it. Returns the SNR left around it."""
+        residual, direction = self.residual, self.burst.amplitudes[:2]
+        limits = residual.record.start, residual.record.end
+        for _ in range(_MOST_GROWTHS):
+            masked = without_glitches(self._surroundings(), [self.span])
+            data = WhitenedData(masked, residual.noise, residual.waveform, limits)
+            start, end = self.span.values()
+            left = find_bursts(data, start - 2 * (end - start), end + 2 * (end - start), _QUIET)
+            step = _GROWTH * (end - start)
+            tails = [
+                burst.time
+                for burst in left[:2]
+                if start - step < burst.time < end + step and burst.lies_along(direction)
+            ]
+            if not tails or self._covers_a_merger():
+                break
+            early = tails[0] < (start + end) / 2
+            self.span = {"start": start - step * early, "end": end + step * (not early)}
+        return left[0].snr if left else 0.0
+
+    @cached_property
+    def _masked_power(self) -> float:
+        """The least SNR² that the mask takes out besides noise, whatever the burst's shape."""
+        weighting, whole = self.residual.noise.weighting, self._surroundings()
+        masked = without_glitches(whole, [self.span])
+        before, after = (weighted_once(weighting, r.step, r.channels) for r in (whole, masked))
+        modes = len(weighting.channels) * (len(masked.missing) - len(whole.missing))
+        power = np.nansum((before - after) * whole.channels)
+        return max(float(power - modes - 4 * np.sqrt(2 * modes)), 0.0)
+
+    @property
+    def _to_beat(self) -> float:
+        """The SNR² from which a merger's fit is believed."""
+        if self.burst.is_on_one_arm:
+            return max(self.fit.snr**2, _MASK_SHARE * self._masked_power)
+        return self.snr**2 / _OFF_ARM_MARGIN
+
+    def _is_certain(self) -> bool:
+        fit, record = self.fit, self.residual.record
+        at_edge = self.burst.frequency < _EDGE * self.residual.noise.weighting.low
+        whole = record.start < fit.start and fit.end < record.end
+        whole = whole and not len(record.between(fit.start, fit.end).missing)
+        return whole and fit.left < (_CERTAIN_AT_THE_EDGE if at_edge else _CERTAIN) * fit.snr
+
+    def _fits_a_merger(self, triggers: Array) -> bool:
+        """Whatever masses the bank covers, and with higher harmonics if (2,2) comes near."""
+        if triggers["snr"].max(initial=0) ** 2 > self._to_beat:
+            return True
+        burst, residual = self.burst, self.residual
+        chirps = np.log(_RINGDOWN / burst.frequency / SOLAR_MASS)
+        starts = [*np.sort(triggers, order="snr")["point"][-1:]]
+        starts += [np.array([chirp, -0.7, 0, 0, burst.time]) for chirp in chirps]
+        data = residual.whitened_along(min(starts, key=lambda start: start[0]))
+        lowest = max(burst.frequency / 4, residual.noise.weighting.low / 2)
+        merger = follow_up(data, np.array(starts), lowest, np.random.default_rng(0))
+        if not _WORTH_HARMONICS < merger.snr**2 / self._to_beat < 1:
+            return merger.snr**2 >= self._to_beat
+        family, point = waveform_named(_WIDEST_FAMILY), merger.peaks[0]
+        data = residual.whitened_along(point, waveform=family)
+        statistic = FStatistic(data.model, data.along_track(point, waveform=family), point)
+        earlier = Landscape(statistic, search_box(data.model.waveform))
+        model = replace(data.model, waveform=family)
+        best = in_family(model, data.limits[0], earlier, merger.peaks)[1][0]
+        return best.snr**2 > self._to_beat
