@@ -11,11 +11,12 @@ import numpy as np
 
 from .arrays import Array
 from .data.conditioning import choose_noise, model_weighting
+from .data.covariance import Weighting
 from .data.glitches import without_glitches
 from .data.noise_estimate import NoiseEstimate
 from .data.record import TdiRecord
 from .data.simulation import typed_source
-from .data.stretch import stretch_of
+from .data.stretch import before_the_gap, gap_covers_merger, stretch_of
 from .detection.mergers import Search
 from .detection.published.search import PublishedSearch
 from .detection.residual import Residual
@@ -24,6 +25,7 @@ from .errors import InputError
 from .inference.coordinates import Coordinates
 from .inference.exploration import Progress
 from .inference.priors import Prior
+from .likelihood.exact import ExactLikelihood
 from .likelihood.neighbours import coupling
 from .measurement import Measurement
 from .physics.constants import DAY
@@ -40,6 +42,8 @@ from .threads import thread_count
 _LATEST_BY_DEFAULT = 60 * DAY  # after the data end, in the prior on time
 _NEARBY = 10 * DAY  # between mergers; further apart, their errors are as good as independent
 _COUPLED = 0.2  # below this, holding a neighbour fixed narrows no interval by over 2%
+_ENOUGH_BEFORE_A_GAP = 10.0  # SNR
+_UP_TO_THE_GAP = "A gap covers its merger, so the posterior uses only the data before that gap."
 
 
 def starting_point(given: Mapping[str, float], record: TdiRecord) -> Array:
@@ -170,11 +174,26 @@ class _Scene:
                 values[i, j] = values[j, i] = coupling(model, weighting, (one, two), span)
         return values
 
+    def _snr(self, data: TdiRecord, weighting: Weighting, fit: Source) -> float:
+        return (
+            float(ExactLikelihood.around(data, weighting, self.waveform, fit).overlaps(fit)[1])
+            ** 0.5
+        )
+
     def measurement(self, number: int) -> Measurement:
         analysis, fit, couplings = self.analysis, self.fits[number], self.couplings[number]
         found = self.findings.results.sources[number]
         found = replace(found, checks=found.checks | {"coupling": float(couplings.max())})
         data, weighting = self.residual.with_source(number), self.residual.noise.along(fit)
+        time = found.best_fit["lisa_time"]
+        if gap_covers_merger(data, fit, time):
+            # The phase across the gap would split the posterior into peaks that could be missed.
+            early = before_the_gap(data, fit, time)
+            if (
+                0 < early.size < data.size
+                and self._snr(early, weighting, fit) > _ENOUGH_BEFORE_A_GAP
+            ):
+                data, found = early, replace(found, warnings=[*found.warnings, _UP_TO_THE_GAP])
         return Measurement(
             found,
             self.findings.peaks[number],

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..arrays import Array
+from .record import TdiRecord
 
 MOST_INPAINTED = 1024  # samples in a piece; its cost grows as their cube
 
@@ -11,6 +12,16 @@ def runs(missing: Array) -> tuple[Array, Array]:
     """The first index of each run of these increasing indices, and the one after its last."""
     breaks = np.flatnonzero(np.diff(missing, prepend=-2, append=-2) != 1)
     return missing[breaks[:-1]], missing[breaks[1:] - 1] + 1
+
+
+def gaps_in(record: TdiRecord) -> Array:
+    """The start and end [s] of each, shape (gaps, 2)."""
+    return record.start + record.step * np.column_stack(runs(record.missing))
+
+
+def end_of_data(gaps: Array, end: float, first: float, last: float) -> float:
+    """The start of a gap that lasts from `first` to `last`, or else `end`."""
+    return float(gaps[(gaps[:, 0] <= first) & (gaps[:, 1] >= last), 0].min(initial=end))
 
 
 def pieces(size: int, missing: Array) -> list[tuple[int, int]]:

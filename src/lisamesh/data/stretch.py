@@ -11,7 +11,7 @@ from ..physics.parameters import Source, chirp_mass
 from ..physics.signal import last_frequency_seen, ringdown_time
 from ..physics.waveforms import Waveform, fastest, time_to_merger
 from .covariance import Weighting
-from .gaps import runs
+from .gaps import end_of_data, gaps_in
 from .record import TdiRecord
 
 _STEPS_TO_A_LATE_MERGER = 4000  # at least, so that trimming the end costs under 2% of its SNR
@@ -50,9 +50,16 @@ def gap_covers_merger(record: TdiRecord, source: Source, time: float) -> bool:
     return bool(np.sum(np.abs(missing - time) < merging) > _HARMLESS_GAP)
 
 
+def before_the_gap(record: TdiRecord, source: Source, time: float) -> TdiRecord:
+    """The data up to a gap that starts before this merger is over and lasts past `time`."""
+    merging = _MERGER_LENGTH * (source.mass_1 + source.mass_2) * SOLAR_MASS
+    end = end_of_data(gaps_in(record), record.end, time + merging, time)
+    return record.between(record.start, end + record.step / 2)
+
+
 def _gaps_can_widen(record: TdiRecord, factor: int, time: float, clear: float) -> bool:
     """Whether no edge of a gap is within `clear` of the merger, and few samples are lost."""
-    edges = record.start + record.step * np.concatenate(runs(record.missing))
+    edges = gaps_in(record).ravel()
     lost = len(edges) * _TRIMMED * factor
     return bool(np.all(np.abs(edges - time) > clear)) and lost < _MOST_LOST * record.size
 

@@ -17,7 +17,7 @@ from .whitened import WhitenedData
 _QUALITIES = (1.5, 4.5, 13.5)  # a tile's frequency over its standard deviation in frequency
 _TILE_STEP, _TILE_REACH = 1.4, 2.5  # in those standard deviations
 _LONGEST_SPAN, _PIECE = 10 * DAY, HOUR
-_STRAY = 12.0, 0.05  # SNR² off a direction that noise gives, and a share for all else
+_STRAY_NOISE, _STRAY_SHARE = 12.0, 0.002  # SNR² off a direction, and a share of the whole
 _ANY = 3.0  # SNR that noise gives in any span
 _UNMASKED = 0.3  # SNR of a fit's tails outside its span
 _PADDING = 10  # samples on each side, for the filters that the data have been through
@@ -33,21 +33,19 @@ class Burst(NamedTuple):
     width: float  # s, a standard deviation
     snr: float
     amplitudes: Array  # complex, in A, E and T; their squares sum to the SNR²
+    is_on_one_arm: bool
 
     @property
     def reach(self) -> tuple[float, float]:
         """The times that hold the glitch or merger of which it is the loudest part."""
         return self.time - 25 * self.width, self.time + 25 * self.width
 
-    def lies_along(self, direction: Array) -> bool:
-        """Whether its A and E are in this proportion."""
-        own = self.amplitudes[:2]
-        along = np.abs(np.vdot(direction, own)) ** 2 / np.vdot(direction, direction).real
-        return bool(np.vdot(own, own).real - along < _STRAY[0] + _STRAY[1] * self.snr**2)
 
-    @property
-    def is_on_one_arm(self) -> bool:
-        return any(map(self.lies_along, _ARMS))
+def lies_along(amplitudes: Array, direction: Array, share: float) -> bool:
+    """Whether A and E are in this proportion, but for noise and this share of their power."""
+    power = np.sum(np.abs(amplitudes[:2]) ** 2)
+    along = np.abs(np.vdot(direction[:2], amplitudes[:2])) ** 2 / np.sum(np.abs(direction[:2]) ** 2)
+    return bool(power - along < _STRAY_NOISE + share * power)
 
 
 class _Segment:
@@ -68,6 +66,7 @@ class _Segment:
         self.overlap = spectra[:, bins] * gain
         self.weight = 4 * self.spacing * weighting(f) * weighting.used * gain * data.unit**2
         self._colour = np.sqrt(weighting.spectra(f) / gain) / data.unit
+        self._light_time = weighting.detector.orbit.light_time
         self._band = np.log(weighting.low), np.log(top)
 
     def bursts(self, start: float, end: float, least: float) -> list[Burst]:
@@ -92,11 +91,17 @@ class _Segment:
                 loud = loud[np.argsort(-power[loud])]
                 times = self.origin + (first + loud) * step
                 for piece, i in zip(*np.unique(times // _PIECE, return_index=True), strict=True):
-                    snr = float(np.sqrt(power[loud[i]]))
-                    if piece not in found or snr > found[piece].snr:
-                        amplitudes = series[:, loud[i]].astype(complex)
-                        found[piece] = Burst(float(times[i]), centre, width, snr, amplitudes)
+                    if piece not in found or power[loud[i]] > found[piece].snr ** 2:
+                        found[piece] = self._burst(times[i], centre, width, series[:, loud[i]])
         return list(found.values())
+
+    def _burst(self, time: float, frequency: float, width: float, amplitudes: Array) -> Burst:
+        levels = [np.interp(frequency, self.frequencies, row) for row in self._colour[:2]]
+        # The delay along the arm moves this much of a readout glitch off its direction.
+        share = _STRAY_SHARE + (np.pi * frequency * self._light_time) ** 2 / 2
+        on_arm = any(lies_along(amplitudes, arm, share) for arm in _ARMS / levels)
+        snr = float(np.linalg.norm(amplitudes))
+        return Burst(float(time), float(frequency), width, snr, amplitudes.astype(complex), on_arm)
 
 
 def find_bursts(data: WhitenedData, start: float, end: float, least: float) -> list[Burst]:

@@ -151,6 +151,11 @@ class Search:
                 sifter.drop(source)
                 source.rejection = TOO_FAINT if faint else INCONSISTENT
                 self.near_misses.append(source)
+        self.near_misses = [
+            miss
+            for miss in self.near_misses
+            if not any(g["start"] < miss.time < g["end"] for g in self.residual.glitches)
+        ]
         for candidate in (*sifter.sources, *self.near_misses):
             candidate.false_alarm_rate = background.rate(candidate.statistic, candidate.group)
         return self._finished(sifter)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
+from ..data.gaps import gaps_in
 from ..data.glitches import samples_of
 from ..data.noise_estimate import NoiseEstimate
 from ..data.record import TdiRecord
@@ -14,7 +15,7 @@ from ..data.stretch import time_in_band
 from ..physics.parameters import Source, from_smooth
 from ..physics.signal import ringdown_time
 from ..physics.waveforms import Waveform
-from .whitened import WhitenedData
+from .whitened import WhitenedData, end_seen
 
 _FADE = 0.2  # of the time in band; a subtraction starts smoothly this much earlier
 
@@ -23,6 +24,7 @@ class Residual:
     def __init__(self, record: TdiRecord, noise: NoiseEstimate, waveform: Waveform) -> None:
         self.noise, self.waveform = noise, waveform
         self.record = replace(record, channels=record.channels.copy())
+        self.gaps = gaps_in(record)
         self.glitches: list[dict[str, Any]] = []  # catalogue entries of what has been masked
         self._signals: dict[Hashable, tuple[slice, Array]] = {}
         self._last: tuple[float, float, WhitenedData] | None = None  # while nothing has changed
@@ -55,7 +57,11 @@ class Residual:
     def mask(self, glitch: dict[str, Any]) -> None:
         self.glitches.append(glitch)
         self.record.channels[:, samples_of(self.record, glitch["start"], glitch["end"])] = np.nan
-        self._last = None
+        self.gaps, self._last = gaps_in(self.record), None
+
+    def last_seen(self, point: Array) -> float:
+        """The time of this merger, or of the end of the data or the gap that hides it."""
+        return min(float(point[4]), end_seen(self.gaps, self.record.end, point))
 
     def with_source(self, key: Hashable) -> TdiRecord:
         """The data less all the others, as far as this source's likelihood can reach."""
@@ -82,11 +88,19 @@ class Residual:
             last = self._last = start, end, WhitenedData(part, noise, self.waveform, limits)
         return last[2]
 
+    def whitened_until(self, start: float, end: float) -> WhitenedData:
+        """The same in the capped noise, as if the data ended at `end`."""
+        if end >= self.record.end:
+            return self.whitened(start, end, capped=True)
+        part = self.record.between(start - self.settling, end)
+        return WhitenedData(part, self.noise.capped, self.waveform, (self.record.start, end))
+
     def whitened_along(
         self, point: Array, first_fit: bool = False, waveform: Waveform | None = None
     ) -> WhitenedData:
         """The same, over all of a source like the one at this point of the F-statistic."""
-        intrinsic, time = from_smooth(point[:4]), min(point[4], self.record.end)
+        intrinsic, time = from_smooth(point[:4]), self.last_seen(point)
         in_band = time_in_band(intrinsic, self.noise.weighting, waveform or self.waveform)
-        capped = first_fit and point[4] > self.record.end
-        return self.whitened(time - 1.3 * in_band, time + 2 * ringdown_time(intrinsic), capped)
+        capped = first_fit and point[4] > time
+        end = point[4] + 2 * ringdown_time(intrinsic)
+        return self.whitened(time - 1.3 * in_band, end, capped)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,10 +10,11 @@ from ..arrays import Array
 from ..data.covariance import weighted_once
 from ..data.glitches import without_glitches
 from ..data.record import TdiRecord
+from ..likelihood.exact import ExactLikelihood
 from ..likelihood.fstatistic import FStatistic
 from ..physics.constants import DAY, SOLAR_MASS
 from ..physics.waveforms import waveform_named
-from .bursts import Burst, find_bursts, fit_on_one_link
+from .bursts import Burst, find_bursts, fit_on_one_link, lies_along
 from .candidates import Candidate, follow_up
 from .families import in_family
 from .peaks import Landscape, search_box
@@ -32,7 +32,9 @@ _MASK_SHARE = 0.85  # of the SNR² under the mask; a real merger's fit explains 
 _CERTAIN, _CERTAIN_AT_THE_EDGE, _EDGE = 0.1, 0.02, 4.0
 _MERGER = -30, 50  # total masses, as a time; most of what a wrong waveform leaves is there
 _LEFT_OVERS_REACH = 3 * DAY
-_GROWTH, _MOST_GROWTHS = 0.4, 12
+_EXPLAINED = 0.15
+_GROWTH, _MOST_GROWTHS = 0.4, 12  # share of the mask's length; and how often
+_STRAY_IN_TAILS = 0.05
 _RINGDOWN = np.array([0.04, 0.015])  # a burst's frequency times the chirp masses that are tried
 _WORTH_HARMONICS = 0.4  # share of the SNR² to be beaten that the (2,2) fit must reach
 _WIDEST_FAMILY = "IMRPhenomXHM"
@@ -45,34 +47,46 @@ class Suspect:
         self.residual, self.burst = residual, burst
         self.fit = fit_on_one_link(residual.whitened(*burst.reach), burst)
         self.snr = max(self.fit.snr, burst.snr)
+        # A merger's inspiral beside it can turn it a little off its arm.
+        self._on_arm = burst.is_on_one_arm or self.fit.left < _EXPLAINED * self.fit.snr
         self.span = {"start": self.fit.start, "end": self.fit.end}
+        record = residual.record
+        inside = record.start < self.fit.start and self.fit.end < record.end
+        self._is_whole = inside and not len(record.between(self.fit.start, self.fit.end).missing)
         self._louder = [source for source in sources if source.snr > self.snr]
 
     def as_glitch(self, triggers: Array) -> dict[str, Any] | None:
         """Its catalogue entry, unless it could be a merger. `triggers` must be up to date."""
-        on_arm, fit = self.burst.is_on_one_arm, self.fit
+        on_arm, fit = self._on_arm, self.fit
         triggers = triggers[(triggers["seen"] > fit.start) & (triggers["seen"] < fit.end)]
         if self.snr < _FAINTEST_GLITCH or self._covers_a_merger():
             return None
-        if not on_arm and triggers["snr"].max(initial=0) ** 2 > self._to_beat:
+        merger = float(triggers["snr"].max(initial=0)) ** 2
+        # At an end of the data, the bank overstates the SNR of anything but a merger.
+        if (self._is_whole or not on_arm) and merger > self._to_beat():
             return None
         around = self._grow()
-        # What a fit leaves of a chirp, or a line, is as loud beside the mask as under it.
-        in_a_chirp = any(abs(s.time - self.burst.time) < _LEFT_OVERS_REACH for s in self._louder)
-        must_stand_out = in_a_chirp or not on_arm or self.snr < _LOUD
-        if self._covers_a_merger() or (must_stand_out and around > max(_QUIET, self.snr / 2)):
+        if self._covers_a_merger():
             return None
-        if not self._is_certain() and self._fits_a_merger(triggers):
-            return None
+        if not self._is_certain():
+            # What a fit leaves of a chirp, or a line, is as loud beside the mask as under it.
+            in_chirp = any(abs(s.time - self.burst.time) < _LEFT_OVERS_REACH for s in self._louder)
+            if (in_chirp or not on_arm or self.snr < _LOUD) and around > max(_QUIET, self.snr / 2):
+                return None
+            if (merger := self._best_merger(triggers, to_beat := self._to_beat())) > to_beat:
+                return None
+        snr = max(self.snr, np.sqrt(self._masked_power()))
+        explained = fit.left < max(_QUIET, _EXPLAINED * fit.snr)
         record = self.residual.record
         return {
             "start": float(max(self.span["start"], record.start)),
             "end": float(min(self.span["end"], record.end)),
-            "snr": float(max(self.snr, np.sqrt(self._masked_power))),
+            "snr": float(snr),
             "time": self.burst.time,
             "frequency": float(self.burst.frequency),
             "kind": fit.kind if on_arm else None,
             "link": fit.link if on_arm else None,
+            "doubtful": bool(not explained and merger > _WORTH_HARMONICS * snr**2),
         }
 
     def _covers_a_merger(self) -> bool:
@@ -90,7 +104,7 @@ class Suspect:
 
     def _grow(self) -> float:
         """Widen the mask while more of the same is beside it. Returns the SNR left around it."""
-        residual, direction = self.residual, self.burst.amplitudes[:2]
+        residual, direction = self.residual, self.burst.amplitudes
         limits = residual.record.start, residual.record.end
         for _ in range(_MOST_GROWTHS):
             masked = without_glitches(self._surroundings(), [self.span])
@@ -101,7 +115,8 @@ class Suspect:
             tails = [
                 burst.time
                 for burst in left[:2]
-                if start - step < burst.time < end + step and burst.lies_along(direction)
+                if start - step < burst.time < end + step
+                and lies_along(burst.amplitudes, direction, _STRAY_IN_TAILS)
             ]
             if not tails or self._covers_a_merger():
                 break
@@ -109,7 +124,6 @@ class Suspect:
             self.span = {"start": start - step * early, "end": end + step * (not early)}
         return left[0].snr if left else 0.0
 
-    @cached_property
     def _masked_power(self) -> float:
         """The least SNR² that the mask takes out besides noise, whatever the burst's shape."""
         weighting, whole = self.residual.noise.weighting, self._surroundings()
@@ -119,24 +133,19 @@ class Suspect:
         power = np.nansum((before - after) * whole.channels)
         return max(float(power - modes - 4 * np.sqrt(2 * modes)), 0.0)
 
-    @property
     def _to_beat(self) -> float:
         """The SNR² from which a merger's fit is believed."""
-        if self.burst.is_on_one_arm:
-            return max(self.fit.snr**2, _MASK_SHARE * self._masked_power)
+        if self._on_arm:
+            return max(self.fit.snr**2, _MASK_SHARE * self._masked_power())
         return self.snr**2 / _OFF_ARM_MARGIN
 
     def _is_certain(self) -> bool:
-        fit, record = self.fit, self.residual.record
         at_edge = self.burst.frequency < _EDGE * self.residual.noise.weighting.low
-        whole = record.start < fit.start and fit.end < record.end
-        whole = whole and not len(record.between(fit.start, fit.end).missing)
-        return whole and fit.left < (_CERTAIN_AT_THE_EDGE if at_edge else _CERTAIN) * fit.snr
+        share = _CERTAIN_AT_THE_EDGE if at_edge else _CERTAIN
+        return self._is_whole and self.fit.left < share * self.fit.snr
 
-    def _fits_a_merger(self, triggers: Array) -> bool:
-        """Whatever masses the bank covers, and with higher harmonics if (2,2) comes near."""
-        if triggers["snr"].max(initial=0) ** 2 > self._to_beat:
-            return True
+    def _best_merger(self, triggers: Array, to_beat: float) -> float:
+        """Its SNR², whatever masses the bank covers. Harmonics are added if they could decide."""
         burst, residual = self.burst, self.residual
         chirps = np.log(_RINGDOWN / burst.frequency / SOLAR_MASS)
         starts = [*np.sort(triggers, order="snr")["point"][-1:]]
@@ -144,12 +153,19 @@ class Suspect:
         data = residual.whitened_along(min(starts, key=lambda start: start[0]))
         lowest = max(burst.frequency / 4, residual.noise.weighting.low / 2)
         merger = follow_up(data, np.array(starts), lowest, np.random.default_rng(0))
-        if not _WORTH_HARMONICS < merger.snr**2 / self._to_beat < 1:
-            return merger.snr**2 >= self._to_beat
+        if merger.is_cut:  # its F-statistic is approximate, and a glitch makes the most of that
+            around = self._surroundings()
+            exact = ExactLikelihood(
+                around, residual.noise.weighting, data.model.waveform, merger.fit
+            )
+            overlap, norm = exact.overlaps(merger.fit)
+            return max(overlap, 0) ** 2 / (norm + 1e-99)
+        if not _WORTH_HARMONICS < merger.snr**2 / to_beat < 1:
+            return merger.snr**2
         family, point = waveform_named(_WIDEST_FAMILY), merger.peaks[0]
         data = residual.whitened_along(point, waveform=family)
         statistic = FStatistic(data.model, data.along_track(point, waveform=family), point)
         earlier = Landscape(statistic, search_box(data.model.waveform))
         model = replace(data.model, waveform=family)
         best = in_family(model, data.limits[0], earlier, merger.peaks)[1][0]
-        return best.snr**2 > self._to_beat
+        return max(best.snr, merger.snr) ** 2

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
+from ..data.glitches import samples_of
 from ..errors import CheckError
 from ..physics.constants import DAY, HOUR, SOLAR_MASS
 from ..physics.parameters import from_smooth
@@ -22,6 +23,7 @@ from .tracks import Track, distance_to_merger
 _STARTS, _START_SHARE = 4, 0.85  # of the loudest trigger's SNR
 _RESCAN_REACH = 15 * DAY
 _OVERLAPPING = 3 * DAY  # between mergers, within which one fit can pull another
+_LONG_GAP = HOUR  # a merger in one is looked for as if it came after the data end
 _SAME_MERGER = 200  # total masses, as a time
 _LOUDEST_LEFT_OVER = 30.0, 0.4  # SNR and share of the source's; above both, a second fit is tried
 _REFIT_GAIN, _LARGE_GAIN = 0.1, 3.0  # in ln L
@@ -56,6 +58,7 @@ class Sifter:
         self.sources: list[Candidate] = []
         self.triggers = np.empty(0, TRIGGER)
         self._current: list[tuple[float, float]] = []  # spans filtered since the last subtraction
+        self._spared: list[dict[str, float]] = []  # and those whose bursts were no glitches
 
     def scan(self, groups: Sequence[int], start: float, end: float) -> Scan:
         """Filter the residual. The new triggers replace these groups' old ones in this span."""
@@ -69,11 +72,11 @@ class Sifter:
 
     def forget(self) -> None:
         """Every trigger is to be filtered again before it is believed."""
-        self._current = []
+        self._current, self._spared = [], []
 
     def near(self, point: Array, seen: float | None = None) -> Array:
         """Which triggers could be this merger. `seen` is as for a trigger."""
-        time = min(point[4], self.residual.record.end) if seen is None else seen
+        time = self.residual.last_seen(point) if seen is None else seen
         return np.minimum(
             np.abs(self.triggers["seen"] - time), np.abs(self.triggers["point"][:, 4] - point[4])
         ) < _ringing(point)
@@ -81,7 +84,9 @@ class Sifter:
     def follow(self, triggers: Array, given: Sequence[Array] = ()) -> Candidate:
         """From each group's loudest trigger, any track that ends there, and `given` points."""
         if triggers["seen"].max() >= self.residual.record.end:
-            triggers = self._in_capped_noise(triggers)
+            triggers = np.append(triggers, self._until(self.residual.record.end, triggers))
+        else:
+            triggers = np.append(triggers, self._in_a_gap(triggers))
         ordered = triggers[np.argsort(-triggers["snr"])]
         best = ordered[np.sort(np.unique(ordered["group"], return_index=True)[1])[:_STARTS]]
         top, best = best[0], best[best["snr"] >= _START_SHARE * best["snr"][0]]
@@ -97,13 +102,23 @@ class Sifter:
         candidate.stages = {"bank": estimate(top["point"], top["snr"])} | candidate.stages
         return candidate
 
-    def _in_capped_noise(self, triggers: Array) -> Array:
+    def _in_a_gap(self, triggers: Array) -> Array:
+        """If these are at a long gap, the triggers of the data before it that merge in it."""
+        top, (starts, ends) = triggers[np.argmax(triggers["snr"])], self.residual.gaps.T
+        near = (starts - _ringing(top["point"]) < top["seen"]) & (top["seen"] < ends)
+        long = (ends - starts > _LONG_GAP) & (starts > self.residual.record.start + _LONG_GAP)
+        for start, end in self.residual.gaps[near & long][:1]:
+            late = self._until(start, triggers)
+            return late[late["point"][:, 4] < end + (end - start) / 2]
+        return triggers[:0]
+
+    def _until(self, end: float, triggers: Array) -> Array:
         """These triggers and all late ones again, since a slow chirp raises the measured noise."""
-        end, start = self.residual.record.end, triggers["seen"].min() - HOUR
+        start = min(triggers["seen"].min(), end) - HOUR
         late = (index for index, group in enumerate(self.filter.bank) if group.late)
         groups = sorted({*triggers["group"].tolist(), *late})
-        data = self.residual.whitened(start - self.filter.lookback(groups, True), end, capped=True)
-        return np.append(triggers, self.filter(data, groups, start, end).triggers)
+        data = self.residual.whitened_until(start - self.filter.lookback(groups, True), end)
+        return self.filter(data, groups, start, end).triggers
 
     def accept(self, candidate: Candidate) -> None:
         """Subtract it, and refit it together with the sources that it overlaps."""
@@ -156,10 +171,12 @@ class Sifter:
     def mask_glitch(self, start: float, end: float, triggers: Array) -> bool:
         """Mask the loudest burst in this span if it is a glitch, and refit the sources near it."""
         residual, record = self.residual, self.residual.record
-        if not (bursts := self.bursts(start, end)):
+        burst = next(iter(self.bursts(start, end)), None)
+        if not burst or any(span["start"] < burst.time < span["end"] for span in self._spared):
             return False
-        glitch = Suspect(residual, bursts[0], self.sources).as_glitch(triggers)
-        if not glitch or np.isnan(record.between(glitch["start"], glitch["end"]).channels).all():
+        glitch = (suspect := Suspect(residual, burst, self.sources)).as_glitch(triggers)
+        if not glitch or np.isnan(record.channels[0, samples_of(record, **suspect.span)]).all():
+            self._spared.append(suspect.span)
             return False
         if (
             len(residual.glitches)
@@ -200,7 +217,7 @@ class Sifter:
         """Higher harmonics, say, look like a second binary that merges at the same moment."""
         if candidate.snr > max(_LOUDEST_LEFT_OVER[0], _LOUDEST_LEFT_OVER[1] * known.snr):
             return False
-        late = max(known.time - self.residual.record.end, 0)
+        late = known.time - self.residual.last_seen(known.peaks[0])
         mass = (known.fit.mass_1 + known.fit.mass_2) * SOLAR_MASS
         alike = abs(candidate.peaks[0, 0] - known.peaks[0, 0]) < np.log(5)
         return alike and abs(candidate.time - known.time) < _SAME_MERGER * mass + 0.1 * late
@@ -223,7 +240,7 @@ class Sifter:
 
     def left_by(self, source: Candidate, levels: Array) -> Array:
         """The triggers near a source. Those above their group's level are brought up to date."""
-        time = min(source.time, self.residual.record.end)
+        time = self.residual.last_seen(source.peaks[0])
         if not self._is_current(time):
             self._refresh(time, levels)
         return self.triggers[self.near(source.peaks[0])]

@@ -6,6 +6,7 @@ from scipy.special import ndtr
 
 from ..arrays import Array
 from ..data.covariance import weighted_once, whitening_filter
+from ..data.gaps import end_of_data, gaps_in
 from ..data.noise_estimate import NoiseEstimate
 from ..data.record import TdiRecord
 from ..likelihood.spectrum import Cut, Spectrum
@@ -16,7 +17,13 @@ from ..physics.waveforms import Waveform, dominant, fastest, frequency_at, time_
 
 _HALVINGS = 6  # of the sample rate, for templates that need only low frequencies
 _UNSETTLED = 0.03  # weight before the start and in gaps, where the whitened data are not quite zero
-_RINGING = 200  # total masses, as a time
+_RINGING, _PLUNGE = 200, 100  # total masses after and before a merger, as a time
+
+
+def end_seen(gaps: Array, end: float, point: Array) -> float:
+    """Where the data end for a merger: at a gap that hides it and all of its ringing, if any."""
+    mass = from_smooth(point[:4])[:2].sum() * SOLAR_MASS
+    return end_of_data(gaps, end, point[4], point[4] + _RINGING * mass)
 
 
 def _segment(series: Array, first: int, size: int) -> Array:
@@ -47,7 +54,7 @@ class WhitenedData:
         self.unit = float(np.sqrt(self.weighting.spectra(np.array([self.weighting.low]))[0, 0]))
         length = min(self.weighting.filter_length(record.step), record.size)
         self._taps = whitening_filter(self.weighting, record.step, length)[0]
-        self._missing = record.missing
+        self._missing, self._gaps = record.missing, gaps_in(record)
         weighted = weighted_once(self.weighting, record.step, record.channels)
         series = (weighted * self.unit).astype(np.float32)
         size = fft.next_fast_len((record.size >> _HALVINGS) + 64, real=True) << _HALVINGS
@@ -58,17 +65,24 @@ class WhitenedData:
             self._thinned.append(fft.irfft(part * np.sin(np.pi / 2 * fade) ** 2, size >> level))
 
     def band_spectra(
-        self, start: float, end: float, top: float, channels: int = 3, tapered: bool = False
+        self,
+        start: float,
+        end: float,
+        top: float,
+        channels: int = 3,
+        tapered: bool = False,
+        until: float = np.inf,
     ) -> tuple[Array, float, float]:
         """Overlaps with a strain `unit` in each frequency bin, up to `top` or more.
 
-        Also returns their time origin and the bins' spacing.
+        Also returns their time origin and the bins' spacing. Data after `until` are left out.
         """
         level = int(np.clip(np.log2(0.43 / top / self.step), 0, _HALVINGS))
         step = self.step * 2**level
         first, size = int((start - self.start) // step), int((end - start) / step) + 2
         size = fft.next_fast_len(size, real=True)
         series = _segment(self._thinned[level][:channels], first, size)
+        series[:, int(np.clip((until - self.start) / step - first, 0, size)) :] = 0
         if tapered:
             ramp = np.sin(np.linspace(0, np.pi / 2, size // 8 + 1)) ** 2
             series[:, : len(ramp)] *= ramp
@@ -85,8 +99,9 @@ class WhitenedData:
         """
         chirp, time = np.exp(point[0]), float(point[4])
         mass = from_smooth(point[:4])[:2].sum() * SOLAR_MASS
-        weighting, (first_time, last_time) = self.weighting, self.limits
-        late = time - last_time
+        weighting, first_time = self.weighting, self.limits[0]
+        last_time = end_seen(self._gaps, self.limits[1], point)
+        late, until = time - last_time, time if last_time < self.limits[1] else np.inf
         waveform = waveform if waveform and late < 0 else self.model.waveform
         longest = max(1.3 * (time - first_time), 4000 * mass, 4 * HOUR)
         duration = max(4000 * mass, 4 * HOUR, min(10 * late, longest))
@@ -105,7 +120,7 @@ class WhitenedData:
                 bottom = lowest
                 duration = max(longest, 1.2 * time_to_merger(lowest, chirp) * (late > 0))
             segment = time - duration, time + duration / 4
-            spectra, start, spacing = self.band_spectra(*segment, top, tapered=True)
+            spectra, start, spacing = self.band_spectra(*segment, top, tapered=True, until=until)
             bins = np.arange(np.ceil(bottom / spacing), np.ceil(top / spacing), dtype=int)
             f = bins * spacing
             shift = np.exp(2j * np.pi * f * (time - start))
@@ -115,25 +130,36 @@ class WhitenedData:
             weight = 4 * spacing * weighting(f) * weighting.used * gain * fade**2
             bands.append((f, overlap, weight))
             if len(bands) == 1:
-                cut = self._cut(bins, start, spacing, point, mass)
+                cut = self._cut(bins, start, spacing, point, mass, last_time, waveform)
             top, duration = min(top, bottom), 4 * duration
         f, overlap, weight = (np.concatenate(p, axis=-1) for p in zip(*bands[::-1], strict=True))
         return Spectrum(f, overlap, weight, time, cut)
 
     def _cut(
-        self, bins: Array, start: float, spacing: float, point: Array, mass: float
+        self,
+        bins: Array,
+        start: float,
+        spacing: float,
+        point: Array,
+        mass: float,
+        end: float,
+        waveform: Waveform,
     ) -> Cut | None:
         """For the merger's segment, unless the data are whole until it has rung down."""
         size, time = round(1 / spacing / self.step), point[4]
         first = round((start - self.start) / self.step)
         times = start + self.step * np.arange(size)
-        present = (times > self.limits[0] - 1e-3) & (times < self.limits[1] - 1e-3)
+        present = (times > self.limits[0] - 1e-3) & (times < end - 1e-3)
         inside = slice(*np.searchsorted(self._missing, [first, first + size]))
         present[self._missing[inside] - first] = False
-        if present[times < time + _RINGING * mass + 60 * self.step].all():
+        needed = times < time + _RINGING * mass + 60 * self.step
+        # A cut rules out a fit of higher harmonics. Refits make up for a gap in the inspiral.
+        if len(waveform.harmonics) > 1:
+            needed &= (times > time - _PLUNGE * mass) | (times < self.limits[0])
+        if present[needed].all():
             return None
-        shares = np.maximum(present, _UNSETTLED * (times < self.limits[1] - 1e-3))
-        left = max(time - self.limits[1], 30 * mass)
+        shares = np.maximum(present, _UNSETTLED * (times < end - 1e-3))
+        left = max(time - end, 30 * mass)
         period = 1 / frequency_at(left, np.exp(point[0]))
         fall = max(period, np.sqrt(2 / 3 * left * period))
         phases = np.angle(fft.rfft(self._taps, size)[bins]) - 2 * np.pi * bins * spacing * (

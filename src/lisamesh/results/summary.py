@@ -131,5 +131,11 @@ def summary(results: Results) -> Iterator[RenderableType]:
             f"\nGlitches masked: {len(glitches)}, over {hours:.1f} hours, with SNRs up to "
             f"{max(glitch['snr'] for glitch in glitches):.0f}. See the catalogue."
         )
+    for glitch in (glitch for glitch in glitches if glitch["doubtful"]):
+        yield Text(
+            "The burst of SNR {snr:.0f} at {time:.0f} s fits neither a glitch's usual shapes nor a "
+            "merger well. It was masked.".format(**glitch),
+            "yellow",
+        )
     if unexplained := sum(track["source"] is None for track in results.tracks):
         yield Text(f"\nTracks or bursts that no merger explains: {unexplained}. See the catalogue.")
