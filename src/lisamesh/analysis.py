@@ -11,12 +11,12 @@ import numpy as np
 
 from .arrays import Array
 from .data.conditioning import choose_noise, model_weighting
-from .data.covariance import Weighting
 from .data.glitches import without_glitches
 from .data.noise_estimate import NoiseEstimate
 from .data.record import TdiRecord
 from .data.simulation import typed_source
-from .data.stretch import before_the_gap, gap_covers_merger, stretch_of
+from .data.stretch import sides_of_gaps, stretch_of
+from .detection.matched_filter import LOUDEST_RESIDUAL
 from .detection.mergers import Search
 from .detection.published.search import PublishedSearch
 from .detection.residual import Residual
@@ -42,8 +42,7 @@ from .threads import thread_count
 _LATEST_BY_DEFAULT = 60 * DAY  # after the data end, in the prior on time
 _NEARBY = 10 * DAY  # between mergers; further apart, their errors are as good as independent
 _COUPLED = 0.2  # below this, holding a neighbour fixed narrows no interval by over 2%
-_ENOUGH_BEFORE_A_GAP = 10.0  # SNR
-_UP_TO_THE_GAP = "A gap covers its merger, so the posterior uses only the data before that gap."
+_ENOUGH_ALONE = 10.0  # SNR on one side of a gap
 
 
 def starting_point(given: Mapping[str, float], record: TdiRecord) -> Array:
@@ -174,28 +173,22 @@ class _Scene:
                 values[i, j] = values[j, i] = coupling(model, weighting, (one, two), span)
         return values
 
-    def _snr(self, data: TdiRecord, weighting: Weighting, fit: Source) -> float:
-        return (
-            float(ExactLikelihood.around(data, weighting, self.waveform, fit).overlaps(fit)[1])
-            ** 0.5
-        )
+    def _loudest_side(self, sides: list[TdiRecord], fit: Source) -> TdiRecord | None:
+        weighting = self.residual.noise.along(fit)
+        exacts = (ExactLikelihood.around(side, weighting, self.waveform, fit) for side in sides)
+        powers = [exact.overlaps(fit)[1] for exact in exacts]
+        return sides[np.argmax(powers)] if max(powers, default=0) > _ENOUGH_ALONE**2 else None
 
     def measurement(self, number: int) -> Measurement:
         analysis, fit, couplings = self.analysis, self.fits[number], self.couplings[number]
         found = self.findings.results.sources[number]
-        found = replace(found, checks=found.checks | {"coupling": float(couplings.max())})
+        checks = found.checks | {"coupling": float(couplings.max())}
         data, weighting = self.residual.with_source(number), self.residual.noise.along(fit)
-        time = found.best_fit["lisa_time"]
-        if gap_covers_merger(data, fit, time):
-            # The phase across the gap would split the posterior into peaks that could be missed.
-            early = before_the_gap(data, fit, time)
-            if (
-                0 < early.size < data.size
-                and self._snr(early, weighting, fit) > _ENOUGH_BEFORE_A_GAP
-            ):
-                data, found = early, replace(found, warnings=[*found.warnings, _UP_TO_THE_GAP])
+        time, doubted = found.best_fit["lisa_time"], found.checks["residual_snr"] > LOUDEST_RESIDUAL
+        if side := self._loudest_side(sides_of_gaps(data, fit, time, doubted), fit):
+            checks["side_of_gap"], data = "before" if side.start == data.start else "after", side
         return Measurement(
-            found,
+            replace(found, checks=checks),
             self.findings.peaks[number],
             *stretch_of(data, weighting, self.waveform, fit),
             np.array(self.fits)[couplings > _COUPLED],

@@ -24,6 +24,13 @@ def end_of_data(gaps: Array, end: float, first: float, last: float) -> float:
     return float(gaps[(gaps[:, 0] <= first) & (gaps[:, 1] >= last), 0].min(initial=end))
 
 
+def gap_just_before(gaps: Array, time: float) -> tuple[float, float] | None:
+    """The last that has ended by `time`, and is longer than the time since."""
+    since = time - gaps[:, 1]
+    near = gaps[(since > 0) & (since < gaps[:, 1] - gaps[:, 0])]
+    return (float(near[-1, 0]), float(near[-1, 1])) if len(near) else None
+
+
 def pieces(size: int, missing: Array) -> list[tuple[int, int]]:
     """Spans that hold every sample that is there, and at most `MOST_INPAINTED` that are not."""
     firsts, stops = runs(missing)

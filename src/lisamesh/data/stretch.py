@@ -6,12 +6,12 @@ import numpy as np
 from scipy import fft
 
 from ..arrays import Array
-from ..physics.constants import SOLAR_MASS
+from ..physics.constants import HOUR, SOLAR_MASS
 from ..physics.parameters import Source, chirp_mass
 from ..physics.signal import last_frequency_seen, ringdown_time
 from ..physics.waveforms import Waveform, fastest, time_to_merger
 from .covariance import Weighting
-from .gaps import end_of_data, gaps_in
+from .gaps import gap_just_before, gaps_in
 from .record import TdiRecord
 
 _STEPS_TO_A_LATE_MERGER = 4000  # at least, so that trimming the end costs under 2% of its SNR
@@ -44,17 +44,31 @@ def time_in_band(intrinsic: Array, weighting: Weighting, waveform: Waveform) -> 
     )
 
 
+def _merging(source: Source) -> float:
+    return _MERGER_LENGTH * (source.mass_1 + source.mass_2) * SOLAR_MASS
+
+
 def gap_covers_merger(record: TdiRecord, source: Source, time: float) -> bool:
     missing = record.start + record.step * record.missing
-    merging = _MERGER_LENGTH * (source.mass_1 + source.mass_2) * SOLAR_MASS
-    return bool(np.sum(np.abs(missing - time) < merging) > _HARMLESS_GAP)
+    return bool(np.sum(np.abs(missing - time) < _merging(source)) > _HARMLESS_GAP)
 
 
-def before_the_gap(record: TdiRecord, source: Source, time: float) -> TdiRecord:
-    """The data up to a gap that starts before this merger is over and lasts past `time`."""
-    merging = _MERGER_LENGTH * (source.mass_1 + source.mass_2) * SOLAR_MASS
-    end = end_of_data(gaps_in(record), record.end, time + merging, time)
-    return record.between(record.start, end + record.step / 2)
+def sides_of_gaps(record: TdiRecord, source: Source, time: float, doubted: bool) -> list[TdiRecord]:
+    """The data before any gaps at this merger, and if they hold its peak, those after the gaps.
+
+    A gap hides the count of cycles between its sides, which can split the posterior into peaks.
+    With a `doubted` fit, a long gap some way before the merger counts too.
+    """
+    gaps, slack = gaps_in(record), record.step / 2
+    if gap_covers_merger(record, source, time):
+        near = (gaps[:, 0] < time + _merging(source)) & (gaps[:, 1] > time - _merging(source))
+        start, end = gaps[near, 0].min(), gaps[near, 1].max()
+    elif doubted and (gap := gap_just_before(gaps, time)):
+        start, end = gap
+    else:
+        return []
+    sides = [record.between(record.start, start + slack), record.between(end + slack, record.end)]
+    return [side for side in sides[: 1 + (end < time)] if side.size * side.step > HOUR]
 
 
 def _gaps_can_widen(record: TdiRecord, factor: int, time: float, clear: float) -> bool:

@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
+from ..data.gaps import gap_just_before
 from ..data.glitches import samples_of
 from ..errors import CheckError
+from ..likelihood.exact import ExactLikelihood
 from ..physics.constants import DAY, HOUR, SOLAR_MASS
-from ..physics.parameters import from_smooth
+from ..physics.parameters import Source, from_smooth
 from ..physics.signal import ringdown_time
 from .bursts import Burst, find_bursts
 from .candidates import Candidate, estimate, follow_up, refit
@@ -24,6 +26,7 @@ _STARTS, _START_SHARE = 4, 0.85  # of the loudest trigger's SNR
 _RESCAN_REACH = 15 * DAY
 _OVERLAPPING = 3 * DAY  # between mergers, within which one fit can pull another
 _LONG_GAP = HOUR  # a merger in one is looked for as if it came after the data end
+_NEAREST = 1.0  # Mpc; a fit that is nearer hides all but a trace of itself in a gap
 _SAME_MERGER = 200  # total masses, as a time
 _LOUDEST_LEFT_OVER = 30.0, 0.4  # SNR and share of the source's; above both, a second fit is tried
 _REFIT_GAIN, _LARGE_GAIN = 0.1, 3.0  # in ln L
@@ -154,7 +157,15 @@ class Sifter:
                 break
             candidate = waiting.pop(0)
             data = self.residual.whitened_along(candidate.peaks[0], first_fit)
+            before = vars(candidate).copy()
             gain = refit(data, candidate, _REFIT_GAIN)
+            if (
+                gain >= _REFIT_GAIN
+                and candidate.is_cut
+                and self._is_worse(candidate, before["fit"])
+            ):
+                vars(candidate).update(before, further_looks=candidate.further_looks)
+                gain = 0.0
             if gain >= _REFIT_GAIN:
                 self.residual.subtract(candidate, candidate.fit)
                 self.forget()
@@ -164,6 +175,18 @@ class Sifter:
                 waiting += [other for other in again if other not in waiting]
                 moved += [candidate] * (candidate not in moved)
         return moved
+
+    def _is_worse(self, candidate: Candidate, old: Source) -> bool:
+        """By the exact likelihood. In a gap, the F-statistic can gain by what it does not see."""
+        residual = self.residual
+        if not len(residual.gaps):
+            return False
+        if candidate.fit.luminosity_distance < _NEAREST:
+            return True
+        data, weighting = residual.with_source(candidate), residual.noise.along(old)
+        exact = ExactLikelihood.around(data, weighting, residual.waveform, old)
+        before, after = exact.evaluate(np.array([old, candidate.fit]))
+        return bool(after < before - _LARGE_GAIN)
 
     def bursts(self, start: float, end: float) -> list[Burst]:
         return find_bursts(self.residual.whitened(start, end), start, end, FAINTEST_BURST)
@@ -220,6 +243,10 @@ class Sifter:
         late = known.time - self.residual.last_seen(known.peaks[0])
         mass = (known.fit.mass_1 + known.fit.mass_2) * SOLAR_MASS
         alike = abs(candidate.peaks[0, 0] - known.peaks[0, 0]) < np.log(5)
+        # So does the inspiral before a gap, if the fit is a cycle out across it.
+        gap = gap_just_before(self.residual.gaps, known.time)
+        if gap and gap[0] - HOUR < candidate.time < known.time:
+            return alike
         return alike and abs(candidate.time - known.time) < _SAME_MERGER * mass + 0.1 * late
 
     def _judge(self, candidate: Candidate, accept: Array) -> str:
@@ -228,6 +255,8 @@ class Sifter:
             return LEFT_OVER
         if candidate.statistic < accept[candidate.group]:
             return TOO_FAINT
+        if len(self.residual.gaps) and candidate.fit.luminosity_distance < _NEAREST:
+            return INCONSISTENT
         close = [known for known in self.sources if _within(candidate, known, np.inf, 0.0)]
         if not close and not is_consistent(candidate.chi_squared, candidate.snr, final=False):
             return INCONSISTENT

@@ -23,7 +23,7 @@ _RINGING, _PLUNGE = 200, 100  # total masses after and before a merger, as a tim
 def end_seen(gaps: Array, end: float, point: Array) -> float:
     """Where the data end for a merger: at a gap that hides it and all of its ringing, if any."""
     mass = from_smooth(point[:4])[:2].sum() * SOLAR_MASS
-    return end_of_data(gaps, end, point[4], point[4] + _RINGING * mass)
+    return end_of_data(gaps, end, point[4], point[4] + _RINGING / 2 * mass)
 
 
 def _segment(series: Array, first: int, size: int) -> Array:
@@ -113,7 +113,7 @@ class WhitenedData:
         lowest = max(lowest, 0.7 * weighting.low, frequency_at(since, chirp))
         lowest = min(lowest, top / 3 if late < 0 else 0.7 * min(top, frequency_at(late + 1, chirp)))
         lowest = max(lowest, 0.6 * weighting.low)  # further down, leakage would swamp the weights
-        bands, cut = [], None
+        bands, cut = list[tuple[Array, Array, Array]](), None
         while top > lowest:
             bottom = max(fastest(waveform) * frequency_at(0.4 * duration, chirp), lowest)
             if duration >= longest:
@@ -128,12 +128,24 @@ class WhitenedData:
             fade = ndtr((centre - f) / width) + 1e-9
             overlap = spectra[:, bins] * (shift * gain * fade / self.unit)
             weight = 4 * spacing * weighting(f) * weighting.used * gain * fade**2
-            bands.append((f, overlap, weight))
-            if len(bands) == 1:
+            if not bands:
                 cut = self._cut(bins, start, spacing, point, mass, last_time, waveform)
+            elif len(waveform.harmonics) == 1:
+                weight *= self._share_present(f, time - time_to_merger(f, chirp), time, last_time)
+            bands.append((f, overlap, weight))
             top, duration = min(top, bottom), 4 * duration
         f, overlap, weight = (np.concatenate(p, axis=-1) for p in zip(*bands[::-1], strict=True))
         return Spectrum(f, overlap, weight, time, cut)
+
+    def _share_present(self, f: Array, arrivals: Array, merger: float, end: float) -> Array:
+        """Of an inspiral's power at each frequency, given the gaps before `end`."""
+        blur = np.sqrt(8 * (merger - arrivals) / (3 * f))  # 1 / sqrt(df/dt)
+        gaps = self._gaps[self._gaps[:, 0] < end]
+        if not len(gaps):
+            return np.ones(len(f))
+        so_far = np.cumsum(np.diff(gaps) * [1, 1], axis=0) - np.diff(gaps) * [1, 0]
+        before, after = np.interp([arrivals - blur, arrivals + blur], gaps.ravel(), so_far.ravel())
+        return np.maximum(1 - (after - before) / (2 * blur), _UNSETTLED)
 
     def _cut(
         self,

@@ -85,6 +85,8 @@ def _describe(source: SourceResult, end: float) -> Iterator[RenderableType]:
             "longitude {ecliptic_longitude:.2f}, latitude {ecliptic_latitude:.2f}".format(**fit)
         )
     if source.samples is not None:
+        if side := source.checks.get("side_of_gap"):
+            yield Text(f"There is a gap at its merger. Only the data {side} that gap are used.")
         yield _interval_table(source.samples)
         for mode in sorted(source.sky_modes, key=lambda mode: -mode["weight"]):
             if mode["weight"] >= 0.005:
