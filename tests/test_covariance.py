@@ -5,8 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import fft, linalg
 
-from lisamesh import InputError
-from lisamesh.data.covariance import InverseCovariance, Weighting
+from lisamesh.data.covariance import InverseCovariance, Weighting, weighted_once
 from lisamesh.data.record import TdiRecord
 from lisamesh.data.stretch import decimated
 from lisamesh.physics.detector import Detector
@@ -66,9 +65,26 @@ def test_noise_has_one_unit_of_power_for_each_frequency_in_the_band(generation):
     np.testing.assert_allclose(power, expected, rtol=0.02)
 
 
-def test_too_many_missing_samples_are_refused():
-    with pytest.raises(InputError, match="5000 samples are missing"):
-        InverseCovariance(WEIGHTING, STEP, 10000, np.arange(5000))
+@pytest.mark.parametrize("size", [100, 250, 399])
+def test_a_piece_shorter_than_the_filter_equals_its_dense_inverse(size):
+    series, missing = np.tile(SERIES, 4), np.arange(size, 2000)
+    weighted = InverseCovariance(WEIGHTING, STEP, 4 * SIZE, missing)(series)[0, :size]
+    expected = linalg.solve(dense_covariance(0)[:size, :size], series[0, :size], assume_a="pos")
+    assert np.linalg.norm(weighted - expected) < 0.02 * np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize("size", [1, 2, 30])
+def test_a_piece_of_a_few_samples_claims_no_more_than_noise_gives(size):
+    series, missing = np.tile(SERIES, 4), np.arange(size, 2000)
+    weighted = InverseCovariance(WEIGHTING, STEP, 4 * SIZE, missing)(series)
+    assert 0 < np.sum((weighted * series)[:, :size]) < 3 * size
+
+
+def test_one_use_with_nan_in_the_gaps_gives_the_same():
+    series, missing = np.tile(SERIES, 4), np.r_[5:9, 700:1900, 2500, 3000:3100]
+    expected = InverseCovariance(WEIGHTING, STEP, 4 * SIZE, missing)(series)
+    series[:, missing] = np.nan
+    np.testing.assert_allclose(weighted_once(WEIGHTING, STEP, series), expected, rtol=1e-9)
 
 
 @pytest.mark.parametrize("factor", [2, 7])

@@ -151,9 +151,17 @@ def test_scattered_gaps_do_not_hide_the_noise():
     np.testing.assert_allclose(over_the_model(noise.weighting, record), 1.44, rtol=0.08)
 
 
-def test_gaps_too_dense_to_measure_between_need_a_model():
+@pytest.mark.parametrize(("period", "length"), [(300, 1), (1440, 200)])
+def test_gaps_too_dense_to_measure_between_are_filled(period, length):
+    record = noise_of(4, noise={"confusion": True})
+    record.channels[:] *= 1.2
+    record.channels[:, np.arange(record.size) % period < length] = np.nan
+    np.testing.assert_allclose(over_the_model(measured(record).weighting, record)[0], 1.44, 0.08)
+
+
+def test_gaps_too_dense_and_too_long_to_fill_need_a_model():
     record = noise_of(4)
-    record.channels[:, ::300] = np.nan
+    record.channels[:, np.arange(record.size) % 1000 < 500] = np.nan
     with pytest.raises(InputError, match="cannot be measured between them"):
         measured(record)
     assert not measured(record, model="SciRDv1").weighting.noise.confusion

@@ -12,6 +12,7 @@ import lisamesh
 from lisamesh.analysis import Analysis
 from lisamesh.cli import main
 from lisamesh.data.conditioning import model_weighting
+from lisamesh.detection.screening import Suspect
 from lisamesh.likelihood.exact import ExactLikelihood
 from lisamesh.likelihood.neighbours import coupling
 from lisamesh.measurement import Measurement
@@ -93,7 +94,8 @@ def test_a_merger_below_the_threshold_is_a_near_miss():
     assert results.near_misses[0]["best_fit"]["lisa_time"] == pytest.approx(1e7 - DAY, abs=1000)
 
 
-def test_a_loud_wave_packet_fails_the_consistency_test():
+def test_a_loud_wave_packet_that_is_not_masked_fails_the_consistency_test(monkeypatch):
+    monkeypatch.setattr(Suspect, "as_glitch", lambda *_: None)
     record = record_of(sources=[])
     times = record.step * (np.arange(record.size) - 20000)
     record.channels[0] += 1e-20 * np.exp(-((times / 1500) ** 2)) * np.sin(2 * np.pi * 3e-3 * times)
@@ -189,11 +191,7 @@ def test_a_merger_at_the_start_or_in_a_gap_is_fitted(before, gap, share):
     record = record_of(truth, before=before)
     merger = int((ARRIVAL - record.start) / record.step)
     record.channels[:, merger - gap : merger + gap] = np.nan
-    analysis = Analysis(record, Settings.load(HEAVY), lambda *_: None)
-    findings = analysis.search()
-    (source,) = findings.results.sources
-    if gap:
-        assert "gap covers its merger" in analysis.measure(findings).sources[0].warnings[0]
+    (source,) = search(record).sources
     true, fitted = exact_of(record).evaluate(np.array([truth, Source.of(source.best_fit)]))
     assert fitted > share * true
     assert source.warnings == []

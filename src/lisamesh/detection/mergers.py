@@ -98,6 +98,7 @@ class Search:
             earlier, self.comparison = self.residual.waveform, choose_family(sifter)
             if self.residual.waveform != earlier:
                 self._settle(sifter, sifter.sources)
+                self._screen_mergers(sifter)
 
     def _take_loud(self, sifter: Sifter) -> None:
         """With the heavy templates, and those that the tracks point to."""
@@ -193,7 +194,8 @@ class Search:
                 )
             sifter.accept(candidate)
         self._settle(sifter, sifter.sources)
-        if sifter.screen(sifter.bursts(record.start, record.end)):
+        sifter.screen(sifter.bursts(record.start, record.end))
+        if self.residual.glitches:
             self._settle(sifter, sifter.sources)
         sifter.triggers = sifter.triggers[:0]  # they date from before the subtractions
         for source in sifter.sources:

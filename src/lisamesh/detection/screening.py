@@ -63,7 +63,7 @@ class Suspect:
             return None
         merger = float(triggers["snr"].max(initial=0)) ** 2
         # At an end of the data, the bank overstates the SNR of anything but a merger.
-        if (self._is_whole or not on_arm) and merger > self._to_beat():
+        if merger and (self._is_whole or not on_arm) and merger > self._to_beat():
             return None
         around = self._grow()
         if self._covers_a_merger():

@@ -191,7 +191,7 @@ class Sifter:
     def bursts(self, start: float, end: float) -> list[Burst]:
         return find_bursts(self.residual.whitened(start, end), start, end, FAINTEST_BURST)
 
-    def mask_glitch(self, start: float, end: float, triggers: Array) -> bool:
+    def _mask_glitch(self, start: float, end: float, triggers: Array) -> bool:
         """Mask the loudest burst in this span if it is a glitch, and refit the sources near it."""
         residual, record = self.residual, self.residual.record
         burst = next(iter(self.bursts(start, end)), None)
@@ -221,12 +221,14 @@ class Sifter:
         """The same about the loudest of these triggers, which must be up to date."""
         top = triggers[np.argmax(triggers["snr"])]
         reach = _ringing(top["point"])
-        return self.mask_glitch(top["seen"] - reach, top["seen"] + reach, triggers)
+        return self._mask_glitch(top["seen"] - reach, top["seen"] + reach, triggers)
 
-    def screen(self, bursts: Sequence[Burst]) -> int:
-        """Mask those of these bursts that are still there and are glitches; returns how many."""
-        spans = ((b.time - b.width, b.time + b.width) for b in bursts)
-        return sum(self.mask_glitch(*span, self.triggers[:0]) for span in spans)
+    def screen(self, bursts: Sequence[Burst]) -> None:
+        """Mask those of these bursts that are still there and are glitches."""
+        for burst in bursts:
+            reach = burst.width
+            while self._mask_glitch(burst.time - reach, burst.time + reach, self.triggers[:0]):
+                reach = burst.width + HOUR  # it may have hidden another
 
     def _refresh(self, time: float, levels: Array) -> None:
         """Filter again the groups and times about this one that have triggers above `levels`."""

@@ -1,0 +1,158 @@
+"""Glitches are simulated as TDI's equations say, masked whole, and never taken for mergers."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from common import REF, assert_contains, record_of, simulation, with_snr
+from hypothesis import given
+from hypothesis import strategies as st
+
+import lisamesh
+from lisamesh.analysis import Analysis
+from lisamesh.data.conditioning import model_weighting
+from lisamesh.data.covariance import weighted_once
+from lisamesh.data.glitches import KINDS, LINK_NAMES, without_glitches
+from lisamesh.data.noise_estimate import NoiseEstimate
+from lisamesh.detection.bursts import find_bursts
+from lisamesh.detection.matched_filter import TRIGGER
+from lisamesh.detection.residual import Residual
+from lisamesh.detection.screening import FAINTEST_BURST, Suspect
+from lisamesh.physics.constants import DAY, HOUR
+from lisamesh.physics.detector import XYZ_TO_AET
+from lisamesh.physics.frames import lisa_time
+from lisamesh.physics.orbits import EqualArmOrbit
+from lisamesh.physics.waveforms import waveform_named
+from lisamesh.settings import Settings, SimulationSettings
+
+HEAVY = {"search": {"minimum_mass": 1e6}, "waveform": "IMRPhenomD"}
+ARRIVAL = float(lisa_time(REF, EqualArmOrbit()))
+SHORT = {"sources": [], "before": 1.5 * DAY, "after": 1.5 * DAY, "step": 20.0}
+
+
+def kick(time, snr, **changes):
+    return {"time": time, "width": 120.0, "snr": snr} | changes
+
+
+def snr_in(record):
+    weighted = weighted_once(model_weighting(record, Settings()), record.step, record.channels)
+    return np.sqrt(abs(np.nansum(weighted * record.channels)))
+
+
+def loudest_suspect(record):
+    noise = NoiseEstimate(model_weighting(record, Settings()))
+    residual, span = (
+        Residual(record, noise, waveform_named("IMRPhenomD")),
+        (record.start, record.end),
+    )
+    return Suspect(residual, find_bursts(residual.whitened(*span), *span, FAINTEST_BURST)[0], [])
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_simulated_glitch_is_what_the_tdi_equations_give(kind):
+    glitch = kick(1e7, 50.0, kind=kind, link=31, frequency=3e-3 * (kind == "readout"), width=300.0)
+    record = record_of(**SHORT | {"step": 5.0}, zero_noise=True, glitches=[glitch])
+    times = record.start + record.step * np.arange(record.size) - 1e7
+
+    def shift(delays):
+        s = (times - delays * record.detector.orbit.light_time) / 300
+        if kind == "readout":
+            return np.exp(-(s**2) / 2) * np.cos(2 * np.pi * 0.9 * s)
+        return 1 - (1 + np.maximum(s, 0)) * np.exp(-np.maximum(s, 0))
+
+    def eta(link, delays):
+        return shift(delays) if link == 31 else shift(delays + 1) * (kind == "test_mass")
+
+    x = sum(sign * (eta(13, n) + eta(31, n + 1)) for sign, n in ((1, 0), (-1, 2)))
+    z = sum(-sign * (eta(31, n) + eta(13, n + 1)) for sign, n in ((1, 0), (-1, 2)))
+    expected = XYZ_TO_AET @ [x, 0 * x, z]
+    expected *= np.sum(record.channels * expected) / np.sum(expected**2)
+    np.testing.assert_allclose(record.channels, expected, atol=3e-3 * np.abs(expected).max())
+    assert snr_in(record) == pytest.approx(50, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"gaps": [[2.0, 2.5]]}, "in seconds on the data's clock"),
+        ({"gaps": [[1e7, 1e7 - 100]]}, r"must be \[from, to\]"),
+        ({"glitches": [kick(3.0, 10.0)]}, "in seconds on the data's clock"),
+        ({"glitches": kick(1e7, 10.0, link=11)}, "glitches.0.link"),
+        ({"glitches": [kick(1e7, 10.0, frequency=1e-3)]}, "only kind = 'readout'"),
+    ],
+)
+def test_artefacts_that_cannot_be_simulated_name_their_cause(changes, message):
+    with pytest.raises(lisamesh.InputError, match=message):
+        SimulationSettings.load(simulation(**changes))
+
+
+@given(
+    st.sampled_from(KINDS),
+    st.sampled_from(LINK_NAMES),
+    st.floats(10, 1000),
+    st.floats(1e-3, 1e-2),
+    st.floats(300, 1e4),
+    st.sampled_from([1, 2]),
+)
+def test_a_loud_glitch_is_masked_whole(kind, link, width, frequency, snr, generation):
+    glitch = kick(1e7, snr, kind=kind, link=link, width=width)
+    glitch["frequency"] = frequency * (kind == "readout")
+    options = SHORT | {"glitches": [glitch], "detector": {"tdi_generation": generation}}
+    entry = loudest_suspect(record_of(**options)).as_glitch(np.empty(0, TRIGGER))
+    assert entry["snr"] == pytest.approx(snr, rel=0.03)
+    assert sorted(str(entry["link"])) == sorted(str(link))
+    assert entry["end"] - entry["start"] < 14 * width + 500
+    assert snr_in(without_glitches(record_of(**options, zero_noise=True), [entry])) < 0.5
+
+
+def test_glitches_alone_give_no_source():
+    """Faint, with a slow tail that no one shape fits, in A alone, and cut by the data's end."""
+    glitches = [
+        kick(1e7 - 3 * DAY, 12.0, link=23),
+        *(kick(1e7 - 2 * DAY, snr, width=width) for snr, width in ((3000.0, 10.0), (200.0, 60.0))),
+        kick(1e7 + DAY - 300, 200.0, link=13),
+    ]
+    record = record_of(sources=[], glitches=glitches, step=20.0)
+    times = record.start + record.step * np.arange(record.size) - 1e7
+    record.channels[0] += 1e-20 * np.exp(-((times / 1500) ** 2)) * np.sin(2 * np.pi * 3e-3 * times)
+    results = Analysis(record, Settings.load(HEAVY), lambda *_: None).search().results
+    assert results.sources == results.tracks == []
+    found = [glitch["time"] - 1e7 for glitch in results.glitches]
+    np.testing.assert_allclose(found, np.array([-3, -2, 0, 1]) * DAY, atol=1000)
+    tailed = record_of(sources=[], glitches=glitches[1:3], step=20.0, zero_noise=True)
+    assert snr_in(without_glitches(tailed, results.glitches)) < 6
+
+
+@pytest.mark.parametrize(("mass", "snr"), [(1e7, 500), (6e7, 20)])
+def test_a_heavy_merger_along_an_arm_is_no_glitch(mass, snr):
+    edge_on = REF._replace(mass_1=mass, mass_2=0.7 * mass, iota=np.pi / 2)
+    empty, family = record_of(**SHORT, zero_noise=True), waveform_named("IMRPhenomD")
+    both = np.array([empty.signal_of(edge_on._replace(psi=p), family) for p in (0, np.pi / 4)])
+    z = np.diff(XYZ_TO_AET[:, 2] @ both)
+    signal = np.tensordot(np.linalg.eigh(z @ z.T)[1][:, 0], both, 1)
+    signal *= snr / snr_in(replace(empty, channels=signal))
+    suspect = loudest_suspect(replace(empty, channels=record_of(**SHORT).channels + signal))
+    assert suspect.burst.is_on_one_arm
+    assert suspect.as_glitch(np.empty(0, TRIGGER)) is None
+
+
+def test_harmonics_that_a_fit_leaves_are_no_glitch():
+    edge_on = with_snr(REF._replace(mass_1=3e6, mass_2=2e6, iota=1.5), 300)
+    record = record_of(edge_on, waveform="IMRPhenomXHM", before=2 * DAY, step=20.0)
+    results = Analysis(record, Settings.load(HEAVY), lambda *_: None).search().results
+    assert results.sources[0].checks["residual_snr"] > 15
+    assert results.glitches == []
+
+
+def test_a_long_gap_and_then_a_glitch_just_before_a_merger_leave_it_unbiased(tmp_path):
+    truth, glitches = REF._replace(luminosity_distance=6e4), [kick(ARRIVAL - HOUR, 3000.0)]
+    gaps = [[ARRIVAL - 9 * HOUR, ARRIVAL - 2 * HOUR]]
+    lisamesh.simulate(simulation(truth, glitches=glitches, gaps=gaps), tmp_path / "a.h5")
+    options = {"config": HEAVY, "samples": 1000, "report": False}
+    (source,) = lisamesh.run(tmp_path / "a.h5", tmp_path / "out", **options).sources
+    assert_contains(source.samples, truth)
+    assert source.warnings == []
+    (glitch,) = json.loads((tmp_path / "out" / "catalogue.json").read_text())["glitches"]
+    assert glitch["start"] < ARRIVAL - HOUR < glitch["end"] < ARRIVAL - 1500
+    assert (glitch["kind"], glitch["link"], glitch["doubtful"]) == ("test_mass", 12, False)
