@@ -40,13 +40,18 @@ def snr_in(record):
     return np.sqrt(abs(np.nansum(weighted * record.channels)))
 
 
-def loudest_suspect(record):
+def bursts_in(record):
     noise = NoiseEstimate(model_weighting(record, Settings()))
     residual, span = (
         Residual(record, noise, waveform_named("IMRPhenomD")),
         (record.start, record.end),
     )
-    return Suspect(residual, find_bursts(residual.whitened(*span), *span, FAINTEST_BURST)[0], [])
+    return residual, find_bursts(residual.whitened(*span), *span, FAINTEST_BURST)
+
+
+def loudest_suspect(record):
+    residual, bursts = bursts_in(record)
+    return Suspect(residual, bursts[0], [])
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -104,6 +109,13 @@ def test_a_loud_glitch_is_masked_whole(kind, link, width, frequency, snr, genera
     assert sorted(str(entry["link"])) == sorted(str(link))
     assert entry["end"] - entry["start"] < 14 * width + 500
     assert snr_in(without_glitches(record_of(**options, zero_noise=True), [entry])) < 0.5
+
+
+@pytest.mark.parametrize("step", [2.5, 5.0])
+def test_the_edges_of_finely_sampled_tdi_2_are_no_bursts(step):
+    gaps = [[1e7 - DAY, 1e7 - DAY + 1000], [1e7, 1e7 + DAY / 4], [1e7 + DAY / 2, 1e7 + 0.7 * DAY]]
+    record = record_of(**SHORT | {"step": step}, gaps=gaps, detector={"tdi_generation": 2})
+    assert bursts_in(record)[1] == []
 
 
 def test_glitches_alone_give_no_source():

@@ -18,6 +18,8 @@ _QUALITIES = (1.5, 4.5, 13.5)  # a tile's frequency over its standard deviation 
 _TILE_STEP, _TILE_REACH = 1.4, 2.5  # in those standard deviations
 _LONGEST_SPAN, _PIECE = 10 * DAY, HOUR
 _STRAY_NOISE, _STRAY_SHARE = 12.0, 0.002  # SNR² off a direction, and a share of the whole
+_WIDEST_RANGE = 1e8  # of a channel's noise; where it is louder, rounding errors swamp it
+_AT_EDGE = np.arange(-4, 5)[:, None]  # a tile's samples, from an edge of the data
 _ANY = 3.0  # SNR that noise gives in any span
 _UNMASKED = 0.3  # SNR of a fit's tails outside its span
 _PADDING = 10  # samples on each side, for the filters that the data have been through
@@ -62,10 +64,14 @@ class _Segment:
         coarse = np.geomspace(f[0], f[-1], 24)
         drift = data.noise.drift(coarse, np.array((start + end) / 2))
         gain = 1 / np.array([np.interp(f, coarse, row) for row in drift])
+        noise = weighting.spectra(f) / gain
+        gain *= noise < _WIDEST_RANGE * noise.min(axis=1, keepdims=True)
         # In units of `data.unit`, which keeps them in range.
         self.overlap = spectra[:, bins] * gain
         self.weight = 4 * self.spacing * weighting(f) * weighting.used * gain * data.unit**2
-        self._colour = np.sqrt(weighting.spectra(f) / gain) / data.unit
+        self._colour = np.sqrt(noise) / data.unit
+        edges = np.append(data.gaps, data.limits)
+        self._edges = edges[(edges > start - margin) & (edges < end + margin)]
         self._light_time = weighting.detector.orbit.light_time
         self._band = np.log(weighting.low), np.log(top)
 
@@ -86,6 +92,9 @@ class _Segment:
                 series, step = fft.ifft(tile, size, norm="forward"), 1 / (size * self.spacing)
                 first, last = (round((time - self.origin) / step) for time in (start, end))
                 series = series[:, first : last + 1]
+                # T's noise spans so many decades that rounding errors show at the data's edges.
+                near = np.round((self._edges - self.origin) / step).astype(int) - first + _AT_EDGE
+                series[2, near[(near >= 0) & (near < series.shape[1])]] = 0
                 power = np.sum(series.real**2 + series.imag**2, axis=0)
                 loud = np.flatnonzero(power > least**2)
                 loud = loud[np.argsort(-power[loud])]

@@ -54,7 +54,7 @@ class WhitenedData:
         self.unit = float(np.sqrt(self.weighting.spectra(np.array([self.weighting.low]))[0, 0]))
         length = min(self.weighting.filter_length(record.step), record.size)
         self._taps = whitening_filter(self.weighting, record.step, length)[0]
-        self._missing, self._gaps = record.missing, gaps_in(record)
+        self._missing, self.gaps = record.missing, gaps_in(record)
         weighted = weighted_once(self.weighting, record.step, record.channels)
         series = (weighted * self.unit).astype(np.float32)
         size = fft.next_fast_len((record.size >> _HALVINGS) + 64, real=True) << _HALVINGS
@@ -100,7 +100,7 @@ class WhitenedData:
         chirp, time = np.exp(point[0]), float(point[4])
         mass = from_smooth(point[:4])[:2].sum() * SOLAR_MASS
         weighting, first_time = self.weighting, self.limits[0]
-        last_time = end_seen(self._gaps, self.limits[1], point)
+        last_time = end_seen(self.gaps, self.limits[1], point)
         late, until = time - last_time, time if last_time < self.limits[1] else np.inf
         waveform = waveform if waveform and late < 0 else self.model.waveform
         longest = max(1.3 * (time - first_time), 4000 * mass, 4 * HOUR)
@@ -140,7 +140,7 @@ class WhitenedData:
     def _share_present(self, f: Array, arrivals: Array, merger: float, end: float) -> Array:
         """Of an inspiral's power at each frequency, given the gaps before `end`."""
         blur = np.sqrt(8 * (merger - arrivals) / (3 * f))  # 1 / sqrt(df/dt)
-        gaps = self._gaps[self._gaps[:, 0] < end]
+        gaps = self.gaps[self.gaps[:, 0] < end]
         if not len(gaps):
             return np.ones(len(f))
         so_far = np.cumsum(np.diff(gaps) * [1, 1], axis=0) - np.diff(gaps) * [1, 0]
