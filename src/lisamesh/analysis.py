@@ -11,17 +11,21 @@ import numpy as np
 
 from .arrays import Array
 from .data.conditioning import choose_noise, model_weighting
+from .data.glitches import without_glitches
 from .data.noise_estimate import NoiseEstimate
 from .data.record import TdiRecord
 from .data.simulation import typed_source
-from .data.stretch import stretch_of
+from .data.stretch import sides_of_gaps, stretch_of
+from .detection.matched_filter import LOUDEST_RESIDUAL
 from .detection.mergers import Search
 from .detection.published.search import PublishedSearch
 from .detection.residual import Residual
+from .detection.tracks import is_masked
 from .errors import InputError
 from .inference.coordinates import Coordinates
 from .inference.exploration import Progress
 from .inference.priors import Prior
+from .likelihood.exact import ExactLikelihood
 from .likelihood.neighbours import coupling
 from .measurement import Measurement
 from .physics.constants import DAY
@@ -38,6 +42,7 @@ from .threads import thread_count
 _LATEST_BY_DEFAULT = 60 * DAY  # after the data end, in the prior on time
 _NEARBY = 10 * DAY  # between mergers; further apart, their errors are as good as independent
 _COUPLED = 0.2  # below this, holding a neighbour fixed narrows no interval by over 2%
+_ENOUGH_ALONE = 10.0  # SNR on one side of a gap
 
 
 def starting_point(given: Mapping[str, float], record: TdiRecord) -> Array:
@@ -75,7 +80,8 @@ class Analysis:
         sources = [
             found_source(f"source_{n}", c, family, orbit) for n, c in enumerate(candidates, 1)
         ]
-        tracks = track_entries(search.tracks, candidates, sources)
+        glitches = sorted(search.residual.glitches, key=lambda glitch: glitch["start"])
+        tracks = [track for track in search.tracks if not is_masked(track, glitches)]
         weighting = search.residual.noise.weighting
         data = {
             **{"start": record.start, "duration": record.end - record.start, "step": record.step},
@@ -92,10 +98,11 @@ class Analysis:
         results = Results(
             sources,
             [near_miss_entry(candidate, orbit) for candidate in search.near_misses],
-            tracks,
+            track_entries(tracks, candidates, sources),
             self.settings.model_dump(exclude_none=True),
             data,
             {name: version(name) for name in packages},
+            glitches,
         )
         return Findings(results, [candidate.peaks for candidate in candidates])
 
@@ -143,7 +150,8 @@ class _Scene:
 
     @cached_property
     def residual(self) -> Residual:
-        record, settings = self.analysis.record, self.analysis.settings
+        record = without_glitches(self.analysis.record, self.findings.results.glitches)
+        settings = self.analysis.settings
         model = NoiseEstimate(model_weighting(record, settings))
         residual = Residual(record, model, self.waveform)
         for number, fit in enumerate(self.fits):
@@ -165,13 +173,22 @@ class _Scene:
                 values[i, j] = values[j, i] = coupling(model, weighting, (one, two), span)
         return values
 
+    def _loudest_side(self, sides: list[TdiRecord], fit: Source) -> TdiRecord | None:
+        weighting = self.residual.noise.along(fit)
+        exacts = (ExactLikelihood.around(side, weighting, self.waveform, fit) for side in sides)
+        powers = [exact.overlaps(fit)[1] for exact in exacts]
+        return sides[np.argmax(powers)] if max(powers, default=0) > _ENOUGH_ALONE**2 else None
+
     def measurement(self, number: int) -> Measurement:
         analysis, fit, couplings = self.analysis, self.fits[number], self.couplings[number]
         found = self.findings.results.sources[number]
-        found = replace(found, checks=found.checks | {"coupling": float(couplings.max())})
+        checks = found.checks | {"coupling": float(couplings.max())}
         data, weighting = self.residual.with_source(number), self.residual.noise.along(fit)
+        time, doubted = found.best_fit["lisa_time"], found.checks["residual_snr"] > LOUDEST_RESIDUAL
+        if side := self._loudest_side(sides_of_gaps(data, fit, time, doubted), fit):
+            checks["side_of_gap"], data = "before" if side.start == data.start else "after", side
         return Measurement(
-            found,
+            replace(found, checks=checks),
             self.findings.peaks[number],
             *stretch_of(data, weighting, self.waveform, fit),
             np.array(self.fits)[couplings > _COUPLED],

@@ -7,24 +7,32 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
+from ..data.gaps import gap_just_before
+from ..data.glitches import samples_of
 from ..errors import CheckError
+from ..likelihood.exact import ExactLikelihood
 from ..physics.constants import DAY, HOUR, SOLAR_MASS
-from ..physics.parameters import from_smooth
+from ..physics.parameters import Source, from_smooth
 from ..physics.signal import ringdown_time
+from .bursts import Burst, find_bursts
 from .candidates import Candidate, estimate, follow_up, refit
 from .matched_filter import TRIGGER, MatchedFilter, Scan
 from .residual import Residual
+from .screening import FAINTEST_BURST, Suspect
 from .significance import is_consistent
 from .tracks import Track, distance_to_merger
 
 _STARTS, _START_SHARE = 4, 0.85  # of the loudest trigger's SNR
 _RESCAN_REACH = 15 * DAY
 _OVERLAPPING = 3 * DAY  # between mergers, within which one fit can pull another
+_LONG_GAP = HOUR  # a merger in one is looked for as if it came after the data end
+_NEAREST = 1.0  # Mpc; a fit that is nearer hides all but a trace of itself in a gap
 _SAME_MERGER = 200  # total masses, as a time
 _LOUDEST_LEFT_OVER = 30.0, 0.4  # SNR and share of the source's; above both, a second fit is tried
 _REFIT_GAIN, _LARGE_GAIN = 0.1, 3.0  # in ln L
 _MOST_REFITS = 12  # for each source
 _MOST_TRIES = 100  # and one more for each day
+_MOST_GLITCHES = 20  # in a day, besides as many as those tries
 
 INCONSISTENT = (
     "Its SNR is not spread over frequency as its fit's is: it is a glitch, or a merger that the "
@@ -53,6 +61,7 @@ class Sifter:
         self.sources: list[Candidate] = []
         self.triggers = np.empty(0, TRIGGER)
         self._current: list[tuple[float, float]] = []  # spans filtered since the last subtraction
+        self._spared: list[dict[str, float]] = []  # and those whose bursts were no glitches
 
     def scan(self, groups: Sequence[int], start: float, end: float) -> Scan:
         """Filter the residual. The new triggers replace these groups' old ones in this span."""
@@ -66,11 +75,11 @@ class Sifter:
 
     def forget(self) -> None:
         """Every trigger is to be filtered again before it is believed."""
-        self._current = []
+        self._current, self._spared = [], []
 
     def near(self, point: Array, seen: float | None = None) -> Array:
         """Which triggers could be this merger. `seen` is as for a trigger."""
-        time = min(point[4], self.residual.record.end) if seen is None else seen
+        time = self.residual.last_seen(point) if seen is None else seen
         return np.minimum(
             np.abs(self.triggers["seen"] - time), np.abs(self.triggers["point"][:, 4] - point[4])
         ) < _ringing(point)
@@ -78,7 +87,9 @@ class Sifter:
     def follow(self, triggers: Array, given: Sequence[Array] = ()) -> Candidate:
         """From each group's loudest trigger, any track that ends there, and `given` points."""
         if triggers["seen"].max() >= self.residual.record.end:
-            triggers = self._in_capped_noise(triggers)
+            triggers = np.append(triggers, self._until(self.residual.record.end, triggers))
+        else:
+            triggers = np.append(triggers, self._in_a_gap(triggers))
         ordered = triggers[np.argsort(-triggers["snr"])]
         best = ordered[np.sort(np.unique(ordered["group"], return_index=True)[1])[:_STARTS]]
         top, best = best[0], best[best["snr"] >= _START_SHARE * best["snr"][0]]
@@ -94,13 +105,23 @@ class Sifter:
         candidate.stages = {"bank": estimate(top["point"], top["snr"])} | candidate.stages
         return candidate
 
-    def _in_capped_noise(self, triggers: Array) -> Array:
+    def _in_a_gap(self, triggers: Array) -> Array:
+        """If these are at a long gap, the triggers of the data before it that merge in it."""
+        top, (starts, ends) = triggers[np.argmax(triggers["snr"])], self.residual.gaps.T
+        near = (starts - _ringing(top["point"]) < top["seen"]) & (top["seen"] < ends)
+        long = (ends - starts > _LONG_GAP) & (starts > self.residual.record.start + _LONG_GAP)
+        for start, end in self.residual.gaps[near & long][:1]:
+            late = self._until(start, triggers)
+            return late[late["point"][:, 4] < end + (end - start) / 2]
+        return triggers[:0]
+
+    def _until(self, end: float, triggers: Array) -> Array:
         """These triggers and all late ones again, since a slow chirp raises the measured noise."""
-        end, start = self.residual.record.end, triggers["seen"].min() - HOUR
+        start = min(triggers["seen"].min(), end) - HOUR
         late = (index for index, group in enumerate(self.filter.bank) if group.late)
         groups = sorted({*triggers["group"].tolist(), *late})
-        data = self.residual.whitened(start - self.filter.lookback(groups, True), end, capped=True)
-        return np.append(triggers, self.filter(data, groups, start, end).triggers)
+        data = self.residual.whitened_until(start - self.filter.lookback(groups, True), end)
+        return self.filter(data, groups, start, end).triggers
 
     def accept(self, candidate: Candidate) -> None:
         """Subtract it, and refit it together with the sources that it overlaps."""
@@ -136,7 +157,15 @@ class Sifter:
                 break
             candidate = waiting.pop(0)
             data = self.residual.whitened_along(candidate.peaks[0], first_fit)
+            before = vars(candidate).copy()
             gain = refit(data, candidate, _REFIT_GAIN)
+            if (
+                gain >= _REFIT_GAIN
+                and candidate.is_cut
+                and self._is_worse(candidate, before["fit"])
+            ):
+                vars(candidate).update(before, further_looks=candidate.further_looks)
+                gain = 0.0
             if gain >= _REFIT_GAIN:
                 self.residual.subtract(candidate, candidate.fit)
                 self.forget()
@@ -146,6 +175,60 @@ class Sifter:
                 waiting += [other for other in again if other not in waiting]
                 moved += [candidate] * (candidate not in moved)
         return moved
+
+    def _is_worse(self, candidate: Candidate, old: Source) -> bool:
+        """By the exact likelihood. In a gap, the F-statistic can gain by what it does not see."""
+        residual = self.residual
+        if not len(residual.gaps):
+            return False
+        if candidate.fit.luminosity_distance < _NEAREST:
+            return True
+        data, weighting = residual.with_source(candidate), residual.noise.along(old)
+        exact = ExactLikelihood.around(data, weighting, residual.waveform, old)
+        before, after = exact.evaluate(np.array([old, candidate.fit]))
+        return bool(after < before - _LARGE_GAIN)
+
+    def bursts(self, start: float, end: float) -> list[Burst]:
+        return find_bursts(self.residual.whitened(start, end), start, end, FAINTEST_BURST)
+
+    def _mask_glitch(self, start: float, end: float, triggers: Array) -> bool:
+        """Mask the loudest burst in this span if it is a glitch, and refit the sources near it."""
+        residual, record = self.residual, self.residual.record
+        burst = next(iter(self.bursts(start, end)), None)
+        if not burst or any(span["start"] < burst.time < span["end"] for span in self._spared):
+            return False
+        glitch = (suspect := Suspect(residual, burst, self.sources)).as_glitch(triggers)
+        if not glitch or np.isnan(record.channels[0, samples_of(record, **suspect.span)]).all():
+            self._spared.append(suspect.span)
+            return False
+        if (
+            len(residual.glitches)
+            > _MOST_TRIES + _MOST_GLITCHES * (record.end - record.start) / DAY
+        ):
+            raise CheckError(
+                f"The data hold over {_MOST_GLITCHES} glitches a day, or far more noise than was "
+                "given. Check the [noise] settings, or cut the data to a quieter span."
+            )
+        residual.mask(glitch)
+        self.forget()
+        near = [s for s in self.sources if abs(min(s.time, record.end) - start) < _OVERLAPPING]
+        for source in near:
+            source.further_looks = 0  # the glitch may have led it to a false peak
+        self.refit(near)
+        return True
+
+    def mask_glitch_at(self, triggers: Array) -> bool:
+        """The same about the loudest of these triggers, which must be up to date."""
+        top = triggers[np.argmax(triggers["snr"])]
+        reach = _ringing(top["point"])
+        return self._mask_glitch(top["seen"] - reach, top["seen"] + reach, triggers)
+
+    def screen(self, bursts: Sequence[Burst]) -> None:
+        """Mask those of these bursts that are still there and are glitches."""
+        for burst in bursts:
+            reach = burst.width
+            while self._mask_glitch(burst.time - reach, burst.time + reach, self.triggers[:0]):
+                reach = burst.width + HOUR  # it may have hidden another
 
     def _refresh(self, time: float, levels: Array) -> None:
         """Filter again the groups and times about this one that have triggers above `levels`."""
@@ -159,9 +242,13 @@ class Sifter:
         """Higher harmonics, say, look like a second binary that merges at the same moment."""
         if candidate.snr > max(_LOUDEST_LEFT_OVER[0], _LOUDEST_LEFT_OVER[1] * known.snr):
             return False
-        late = max(known.time - self.residual.record.end, 0)
+        late = known.time - self.residual.last_seen(known.peaks[0])
         mass = (known.fit.mass_1 + known.fit.mass_2) * SOLAR_MASS
         alike = abs(candidate.peaks[0, 0] - known.peaks[0, 0]) < np.log(5)
+        # So does the inspiral before a gap, if the fit is a cycle out across it.
+        gap = gap_just_before(self.residual.gaps, known.time)
+        if gap and gap[0] - HOUR < candidate.time < known.time:
+            return alike
         return alike and abs(candidate.time - known.time) < _SAME_MERGER * mass + 0.1 * late
 
     def _judge(self, candidate: Candidate, accept: Array) -> str:
@@ -170,6 +257,8 @@ class Sifter:
             return LEFT_OVER
         if candidate.statistic < accept[candidate.group]:
             return TOO_FAINT
+        if len(self.residual.gaps) and candidate.fit.luminosity_distance < _NEAREST:
+            return INCONSISTENT
         close = [known for known in self.sources if _within(candidate, known, np.inf, 0.0)]
         if not close and not is_consistent(candidate.chi_squared, candidate.snr, final=False):
             return INCONSISTENT
@@ -182,7 +271,7 @@ class Sifter:
 
     def left_by(self, source: Candidate, levels: Array) -> Array:
         """The triggers near a source. Those above their group's level are brought up to date."""
-        time = min(source.time, self.residual.record.end)
+        time = self.residual.last_seen(source.peaks[0])
         if not self._is_current(time):
             self._refresh(time, levels)
         return self.triggers[self.near(source.peaks[0])]
@@ -207,12 +296,13 @@ class Sifter:
                     return rejected
                 margins = self.triggers["snr"] - accept[self.triggers["group"]]
                 top = self.triggers[np.argmax(np.where(live, margins, -np.inf))]
-                if self._is_current(top["seen"]):
+                near = self.near(top["point"], top["seen"])
+                if not self._is_current(top["seen"]):
+                    self._refresh(top["seen"], consider)
+                elif not self.mask_glitch_at(self.triggers[near]):
                     break
-                self._refresh(top["seen"], consider)
             if attempt == most:
                 break
-            near = self.near(top["point"], top["seen"])
             candidate = self.follow(self.triggers[near & (self.triggers["snr"] > 0.8 * top["snr"])])
             candidate.trigger_snr, candidate.group = float(top["snr"]), int(top["group"])
             if reason := self._judge(candidate, accept):
@@ -221,5 +311,5 @@ class Sifter:
                 tried.append(top.copy())
         raise CheckError(
             f"The search met over {most} separate signals, so the data probably hold many "
-            "glitches. Remove them, or use `lisamesh infer`."
+            "artefacts of a kind that it cannot mask. Remove them, or use `lisamesh infer`."
         )

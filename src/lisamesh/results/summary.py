@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ..arrays import Array
-from ..physics.constants import DAY
+from ..physics.constants import DAY, HOUR
 from ..physics.frames import SKY_MODES, Orientation, direction, sky_mode_index
 from .records import Results, SourceResult
 
@@ -85,6 +85,8 @@ def _describe(source: SourceResult, end: float) -> Iterator[RenderableType]:
             "longitude {ecliptic_longitude:.2f}, latitude {ecliptic_latitude:.2f}".format(**fit)
         )
     if source.samples is not None:
+        if side := source.checks.get("side_of_gap"):
+            yield Text(f"There is a gap at its merger. Only the data {side} that gap are used.")
         yield _interval_table(source.samples)
         for mode in sorted(source.sky_modes, key=lambda mode: -mode["weight"]):
             if mode["weight"] >= 0.005:
@@ -125,5 +127,17 @@ def summary(results: Results) -> Iterator[RenderableType]:
     for miss in results.near_misses:
         time = miss["best_fit"]["lisa_time"]
         yield Text(f"\nNear miss: SNR {miss['snr']:.1f} at {time:.0f} s. {miss['reason']}")
+    if glitches := results.glitches:
+        hours = sum(glitch["end"] - glitch["start"] for glitch in glitches) / HOUR
+        yield Text(
+            f"\nGlitches masked: {len(glitches)}, over {hours:.1f} hours, with SNRs up to "
+            f"{max(glitch['snr'] for glitch in glitches):.0f}. See the catalogue."
+        )
+    for glitch in (glitch for glitch in glitches if glitch["doubtful"]):
+        yield Text(
+            "The burst of SNR {snr:.0f} at {time:.0f} s fits neither a glitch's usual shapes nor a "
+            "merger well. It was masked.".format(**glitch),
+            "yellow",
+        )
     if unexplained := sum(track["source"] is None for track in results.tracks):
         yield Text(f"\nTracks or bursts that no merger explains: {unexplained}. See the catalogue.")
