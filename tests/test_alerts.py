@@ -17,7 +17,7 @@ from lisamesh.early_warning.watching import alerts
 from lisamesh.physics.constants import DAY, HOUR
 from lisamesh.physics.frames import all_columns
 from lisamesh.physics.orbits import EqualArmOrbit
-from lisamesh.settings import DetectorSettings
+from lisamesh.settings import DetectorSettings, Settings
 
 SOURCE = REF._replace(mass_1=2e6, mass_2=1e6, luminosity_distance=1.2e5)
 TRUTH = all_columns(SOURCE, EqualArmOrbit())
@@ -160,3 +160,12 @@ def test_earlier_alerts_are_replaced_only_on_request(record, tmp_path):
 def test_bad_options_name_their_cause(record, options, cause):
     with pytest.raises(InputError, match=cause):
         alerts(columns_of(record), **options)
+
+
+def test_a_glitch_gives_no_alert_and_stays_masked(watched):
+    glitch = {"time": 1e7 - 1.5 * DAY, "width": 200.0, "snr": 300.0}
+    record = record_of(sources=[], glitches=[glitch], before=3 * DAY, step=20.0)
+    watcher = events.Events(Settings.load(watched / "a.toml"), DAY)
+    for now in (glitch["time"] + 400, 1e7, 1e7 + DAY):
+        assert watcher.step(now, record.between(0, now)) == []
+    assert [g["start"] < glitch["time"] + 200 < g["end"] for g in watcher._glitches] == [True]

@@ -6,8 +6,11 @@ from typing import TYPE_CHECKING, Any
 from .errors import CheckError, InputError, LisameshError
 
 if TYPE_CHECKING:
+    from .campaigns.running import campaign
     from .custom.model import CustomModel
+    from .early_warning.watching import alerts
     from .forecasts import forecast
+    from .inspection import inspect
     from .pipeline import infer, run, search, simulate
     from .publishing import export, report
     from .results import plots
@@ -25,10 +28,13 @@ __all__ = [
     "Results",
     "SourceResult",
     "Stages",
+    "alerts",
+    "campaign",
     "export",
     "forecast",
     "harmonics",
     "infer",
+    "inspect",
     "load_results",
     "noise_spectrum",
     "plots",
@@ -47,6 +53,9 @@ _HOMES = {
     **dict.fromkeys(("Results", "SourceResult"), ".results.records"),
     **dict.fromkeys(("report", "export"), ".publishing"),
     **dict.fromkeys(("tdi_waveform", "noise_spectrum", "snr", "harmonics"), ".signals"),
+    "alerts": ".early_warning.watching",
+    "campaign": ".campaigns.running",
+    "inspect": ".inspection",
     "forecast": ".forecasts",
     "reweight": ".reweighted",
     "CustomModel": ".custom.model",

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from .data.conditioning import checked_model
+from .data.gaps import gaps_in
 from .data.reading import Data, read_record
-from .data.record import TdiRecord
 from .physics.constants import DAY, HOUR
 from .settings import Settings
 from .threads import managed_threads
@@ -72,11 +72,6 @@ class Inspection:
         ]
 
 
-def _gaps(record: TdiRecord) -> list[tuple[float, float]]:
-    edges = np.flatnonzero(np.diff(np.isnan(record.channels[0]), prepend=False, append=False))
-    return list(map(tuple, (record.start + record.step * edges).reshape(-1, 2).tolist()))
-
-
 @managed_threads()
 def inspect(
     data: Data,
@@ -102,7 +97,7 @@ def inspect(
         record.start,
         record.end,
         record.step,
-        _gaps(record),
+        list(map(tuple, gaps_in(record).tolist())),
         record.detector.tdi_generation,
         record.detector.orbit.describe(),
         (model.low, model.high),

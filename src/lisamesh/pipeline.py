@@ -5,10 +5,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from .analysis import Analysis
-from .data.conditioning import model_weighting
 from .data.noise_table import read_table
 from .data.reading import Data, paths_of, read_record
 from .data.record import TdiRecord
@@ -16,15 +13,13 @@ from .data.sangria import write_sangria
 from .data.simulation import simulate_record
 from .errors import InputError
 from .examples import example_settings, simulate_example
-from .likelihood.exact import ExactLikelihood
-from .physics.parameters import Source
-from .physics.waveforms import waveform_named
 from .progress import progress_bars
 from .results.checkpoint import Checkpoint
 from .results.overview import overview_of
 from .results.records import Results
 from .results.storage import require_writable, save_results
 from .settings import NO_SPINS, Settings, SimulationSettings, StartingPoints
+from .signals import optimal_snrs
 from .threads import managed_threads
 from .times import Time
 
@@ -171,16 +166,8 @@ def simulate(settings: Config, output: str | Path, *, overwrite: bool = False) -
         raise InputError(f"{path} already exists. Choose another name, or pass --overwrite.")
     with managed_threads():
         record, signal, sources = simulate_record(chosen)
-        snrs = _optimal_snrs(record, sources, chosen.waveform) if sources else []
+        snrs = optimal_snrs(record, sources, chosen.waveform) if sources else []
         write_sangria(path, record, signal, sources)
-    return snrs
-
-
-def _optimal_snrs(record: TdiRecord, sources: list[Source], waveform: str) -> list[float]:
-    weighting, snrs = model_weighting(record, Settings()), []
-    for source in sources:
-        exact = ExactLikelihood.around(record, weighting, waveform_named(waveform), source)
-        snrs.append(float(np.sqrt(exact.overlaps(source)[1])))
     return snrs
 
 

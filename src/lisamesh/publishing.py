@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .data.reading import read_record
+from .data.glitches import without_glitches
+from .data.reading import Data, paths_of, read_record
 from .data.record import TdiRecord
 from .data.sangria import write_sangria
 from .errors import InputError
@@ -24,26 +25,31 @@ from .settings import Settings
 from .threads import managed_threads
 
 
-def _record_of(results: Results, data: str | Path | None) -> TdiRecord:
+def _record_of(results: Results, data: Data | None) -> TdiRecord:
     """The data that the run analysed, from where it found them unless `data` says otherwise."""
     settings, known = Settings.load(results.settings), results.data
     if data is None and "example" in known:
         return simulate_example(known["example"], known["zero_noise"], settings).record
-    if data is None and not Path(str(known.get("file"))).is_file():
-        raise InputError(f"This needs the run's data, {known.get('file')}. Give them with --data.")
-    record = read_record(data or known["file"], settings.detector)
-    first, last = known["start"] + np.array([0, known["duration"]]) + record.step / 2
-    record = record.between(first, last)
+    data = data or str(known.get("file", "")).split(" + ")
+    if not all(path.is_file() for path in paths_of(data)):
+        raise InputError(
+            f"This needs the run's data, {known.get('file', 'arrays')}. Give them with --data."
+        )
+    first, last = known["start"] + np.array([0, known["duration"]]) + known["step"] / 2
+    margin = 50 * known["step"]  # decimation trims the ends
+    record = read_record(data, settings.detector, first - margin, last + margin).between(
+        first, last
+    )
     spans = (record.start, record.end - record.start), (known["start"], known["duration"])
     if not np.allclose(*spans, rtol=0, atol=record.step / 2):
         raise InputError(
-            f"{data or known['file']} does not cover the run's span, from {known['start']:.10g} s "
+            f"The file does not cover the run's span, from {known['start']:.10g} s "
             f"for {known['duration']:.10g} s. Give the file that was analysed with --data."
         )
     return record
 
 
-def report(folder: str | Path, *, truth: Any = None, data: str | Path | None = None) -> Path:
+def report(folder: str | Path, *, truth: Any = None, data: Data | None = None) -> Path:
     """Make the report and the sky maps of the run in this folder again, and return the page's path.
 
     `truth` is a training file, a simulation's settings, or the name of the run's example. The data
@@ -64,8 +70,9 @@ def report(folder: str | Path, *, truth: Any = None, data: str | Path | None = N
     return folder / REPORT
 
 
-def _write_residual(path: Path, results: Results, data: str | Path | None) -> None:
-    signal = np.zeros_like((record := _record_of(results, data)).channels)
+def _write_residual(path: Path, results: Results, data: Data | None) -> None:
+    record = without_glitches(_record_of(results, data), results.glitches)
+    signal = np.zeros_like(record.channels)
     for source in results.sources:
         signal += record.signal_of(Source.of(source.best_fit), waveform_named(str(source.waveform)))
     # No catalogue: under `sky/` it would be taken for the truth of what is left.
@@ -78,7 +85,7 @@ def export(
     output: str | Path | None = None,
     *,
     cosmology: Any = COSMOLOGY,
-    data: str | Path | None = None,
+    data: Data | None = None,
     overwrite: bool = False,
 ) -> list[Path]:
     """Write a run's results as "bilby", "arviz", "csv" or "ldc", or the "residual" of its data.

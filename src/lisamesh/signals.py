@@ -12,6 +12,7 @@ from .data.instrument import configured_detector, configured_noise
 from .data.record import TdiRecord
 from .data.simulation import typed_source
 from .errors import InputError
+from .likelihood.exact import ExactLikelihood
 from .physics.constants import HOUR, SOLAR_MASS, YEAR
 from .physics.detector import Detector
 from .physics.noise import Noise
@@ -111,3 +112,12 @@ def snr(
     switched_on = Grid(record.start, _STEP, 0, 0, 0.01 * duration)
     power = np.abs(model.spectrum(source, f, source.coalescence_time, switched_on)) ** 2
     return float(np.sqrt(4 * np.trapezoid(np.sum(power * weighting(f) * weighting.used, 0), f)))
+
+
+def optimal_snrs(record: TdiRecord, sources: list[Source], waveform: str) -> list[float]:
+    """√(h|h) in the record, with the noise that it states."""
+    weighting, snrs = model_weighting(record, Settings()), []
+    for source in sources:
+        exact = ExactLikelihood.around(record, weighting, waveform_named(waveform), source)
+        snrs.append(float(np.sqrt(exact.overlaps(source)[1])))
+    return snrs

@@ -10,9 +10,9 @@ from ..arrays import Array
 from ..data.simulation import simulate_record
 from ..physics.frames import COLUMNS, Orientation, all_columns, sky_mode_index
 from ..physics.signal import ringdown_time
-from ..pipeline import _optimal_snrs
 from ..results.records import Findings, SourceResult
 from ..results.sky import SkyDensity
+from ..signals import optimal_snrs
 from ..threads import managed_threads
 from .plan import Trial
 
@@ -43,7 +43,7 @@ def _analysed(trial: Trial) -> Row:
     analysis = Analysis(record, trial.analysis, lambda stage, share: None)
     results, peaks = analysis.search()
     row = {"status": "missed", "false_sources": len(results.sources)} | truth
-    row["optimal_snr"] = _optimal_snrs(record, [trial.source], trial.simulation.waveform)[0]
+    row["optimal_snr"] = optimal_snrs(record, [trial.source], trial.simulation.waveform)[0]
     reach = ringdown_time(trial.source.intrinsic) + 0.2 * max(truth["lisa_time"] - record.end, 0)
     near = [s for s in results.sources if abs(s.best_fit["lisa_time"] - truth["lisa_time"]) < reach]
     if not near:

@@ -7,7 +7,7 @@ from typing import Any
 
 import lisamesh
 
-_NO_POSTERIOR = 3
+NO_POSTERIOR = 3
 
 
 def _add_data_options(command: argparse.ArgumentParser, files: str) -> None:
@@ -32,7 +32,7 @@ def _add_search_options(command: argparse.ArgumentParser) -> None:
     add("--example", metavar="NAME", help="binary1, binary2, mldc-1.2.1 or mldc-1.2.2, for FILE")
     add("--zero-noise", action="store_true", help="leave the noise out of the example")
     add("--waveform", metavar="NAME", help="such as IMRPhenomXHM (default: from the data)")
-    add("--no-report", dest="report", action="store_false", help="draw no plots")
+    add("--no-report", dest="report", action="store_false", help="write no report or sky maps")
 
 
 def _add_alert_options(command: argparse.ArgumentParser) -> None:
@@ -63,15 +63,13 @@ def _analyse(name: str, data: list[str], **options: Any) -> int:
     results = getattr(lisamesh, name)(data or None, **options, progress=True)
     for part in summary(results):
         Console().print(part)
-    print(f"\nWrote {options['output']}")
+    print(f"\nWrote {options['output']}" + ". Open report.html there." * options["report"])
     lacking = name != "search" and any(source.samples is None for source in results.sources)
-    return _NO_POSTERIOR if lacking else 0
+    return NO_POSTERIOR if lacking else 0
 
 
 def _inspect(**options: Any) -> int:
-    from ..inspection import inspect
-
-    print(inspect(**options))
+    print(lisamesh.inspect(**options))
     return 0
 
 
@@ -95,13 +93,11 @@ def _alert_in_words(alert: dict[str, Any]) -> str:
 
 
 def _alerts(**options: Any) -> int:
-    from ..early_warning.watching import alerts
-
     def show(now: float, latest: list[dict[str, Any]]) -> None:
         for line in [f"{a['id']}: {_alert_in_words(a)}" for a in latest] or ["no source"]:
             print(f"{now:.0f} s  {line}", flush=True)
 
-    alerts(**options, on_step=show)
+    lisamesh.alerts(**options, on_step=show)
     print(f"\nWrote {options['output']}")
     return 0
 

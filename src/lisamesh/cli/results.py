@@ -6,7 +6,7 @@ from typing import Any
 
 import lisamesh
 
-from .analysis import _NO_POSTERIOR
+from .analysis import NO_POSTERIOR
 
 
 def _report(**options: Any) -> int:
@@ -33,7 +33,7 @@ def _reweight(**options: Any) -> int:
             words = "{reweighting_efficiency:.1%}, and ln Z changes by {log_bayes_factor:+.2f}"
             print(f"\n{source.id}: the efficiency is {words.format(**source.checks)}")
     print(f"\nWrote {options['output']}")
-    return _NO_POSTERIOR if any(source.samples is None for source in results.sources) else 0
+    return NO_POSTERIOR if any(source.samples is None for source in results.sources) else 0
 
 
 def _forecast(**options: Any) -> int:
@@ -46,6 +46,7 @@ def add_commands(command: Callable[..., argparse.ArgumentParser]) -> None:
     folder = {"metavar": "OUT", "help": "the folder of a finished run"}
     data = {
         "metavar": "FILE",
+        "nargs": "+",
         "help": "where the run's data are, if they are needed and have moved",
     }
 

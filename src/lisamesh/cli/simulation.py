@@ -6,7 +6,7 @@ from typing import Any
 
 import lisamesh
 
-_INCOMPLETE = 3
+from .analysis import NO_POSTERIOR
 
 
 def _simulate(**options: Any) -> int:
@@ -17,15 +17,13 @@ def _simulate(**options: Any) -> int:
 
 
 def _campaign(**options: Any) -> int:
-    from ..campaigns.running import campaign
-
-    results = campaign(**options, progress=True)
+    results = lisamesh.campaign(**options, progress=True)
     counts, p_values = results.counts, results.p_values
     print(", ".join(f"{count} {status}" for status, count in counts.items()))
     for name, value in p_values.items():
         print(f"p = {value:<8.2g} {name}")
     print(f"Wrote {options['output']}")
-    return _INCOMPLETE if counts.keys() & {"failed", "no posterior"} else 0
+    return NO_POSTERIOR if counts.keys() & {"failed", "no posterior"} else 0
 
 
 def add_commands(command: Callable[..., argparse.ArgumentParser]) -> None:

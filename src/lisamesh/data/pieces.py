@@ -140,12 +140,7 @@ def _decimated_piece(axis: TimeAxis, first: int, count: int, factor: int) -> Arr
     """`count` samples from the place `first`. Those that a missing one would touch are missing."""
     reach = _REACH * factor
     channels = axis.read(first - reach, first + (count - 1) * factor + reach + 1)
-    missing = np.flatnonzero(np.isnan(channels[0]))
-    channels[:, missing] = 0
-    thin, starts = decimated(TdiRecord(channels, 0.0, 1.0), factor), factor * np.arange(count)
-    touched = np.searchsorted(missing, starts) < np.searchsorted(missing, starts + 2 * reach + 1)
-    thin.channels[:, touched] = np.nan
-    return thin.channels
+    return decimated(TdiRecord(channels, 0.0, 1.0), factor).channels
 
 
 def with_samples(

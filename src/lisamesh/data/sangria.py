@@ -140,7 +140,9 @@ def write_sangria(path: Path, record: TdiRecord, signal: Array, sources: Sequenc
         file["instru/config/TDI_GENERATION"] = {1: 1.5, 2: 2.0}[record.detector.tdi_generation]
         if sources:
             _write_series(file, "sky/mbhb/tdi", record, signal)
-            file["sky/mbhb/cat"] = structured(_catalogue(Source(*np.array(sources).T)))[:, None]
+            file["sky/mbhb/cat"] = structured(challenge_fields(Source(*np.array(sources).T)))[
+                :, None
+            ]
 
 
 def _write_series(file: h5py.File, name: str, record: TdiRecord, channels: Array) -> None:
@@ -150,7 +152,7 @@ def _write_series(file: h5py.File, name: str, record: TdiRecord, channels: Array
     file[name].attrs.update(coord="t", dt=record.step, t0=record.start, units="dimensionless")
 
 
-def _catalogue(source: Source) -> dict[str, Array]:
+def challenge_fields(source: Source) -> dict[str, Array]:
     """The challenge's fields, which give the angular momentum's direction in place of ι and ψ."""
     longitude, latitude = source.ecliptic_longitude, source.ecliptic_latitude
     u, v = (

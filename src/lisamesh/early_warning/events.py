@@ -63,6 +63,7 @@ class Events:
     def __init__(self, settings: Settings, every: float) -> None:
         self._settings, self._every = settings, every
         self._events: list[Event] = []
+        self._glitches: list[dict[str, Any]] = []
         self._count, self._end = 0, -np.inf
 
     def step(self, now: float, record: TdiRecord) -> list[Alert]:
@@ -84,7 +85,8 @@ class Events:
 
     def _identify(self, update: Update, known: list[Event], now: float) -> list[Event]:
         """Search, and give each source that is found its old event or a new one."""
-        significant, marginal = update.advance(self._end, self._every)
+        significant, marginal = update.advance(self._end, self._every, self._glitches)
+        self._glitches = update.residual.glitches
         found, end, live = significant + marginal, update.residual.record.end, []
         earlier = [(event.candidate.fit, event.seen_until) for event in known]
         pairs = update.pairs(earlier, [candidate.fit for candidate in found])

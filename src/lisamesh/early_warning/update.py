@@ -1,6 +1,7 @@
 """The search at one step: only the new data are filtered, and earlier fits are starting points."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -54,13 +55,19 @@ class Update(Search):
         for source in finished:
             self.residual.subtract(source, source.fit)
 
-    def advance(self, since: float, every: float) -> tuple[list[Candidate], list[Candidate]]:
+    def advance(
+        self, since: float, every: float, glitches: Sequence[dict[str, Any]]
+    ) -> tuple[list[Candidate], list[Candidate]]:
         """The sources seen since that time: the significant ones, and those that nearly are.
 
         Inspirals are looked for `every` so many seconds, and each look can give a false alarm.
+        Of the last step's `glitches`, those in the data that are filtered again are judged again.
         """
         record, groups = self.residual.record, range(len(self.bank))
         start = max(min([since, *(c.time for c in self._live)]) - _OVERLAP, record.start)
+        for glitch in glitches:
+            if glitch["end"] > record.start and glitch["start"] < start:
+                self.residual.mask(glitch)
         sifter = _Sifter(self.residual, MatchedFilter(self.bank), [], self.rng)
         sifter.sources, sifter.expected = list(self._old), self._live
 
@@ -72,15 +79,15 @@ class Update(Search):
         self._settle(sifter, loud := fresh())
 
         counts = sifter.scan(groups, start, record.end).counts.astype(float)
-        span = record.end - start
+        span, bursts = record.end - start, sifter.bursts(start, record.end)
         counts[[bool(group.late) for group in self.bank], 0] *= span / every
         background = Background(self.bank, counts, span)
         thresholds = background.thresholds(self.settings.search.false_alarm_rate)
         # Without a live source there is none to keep, and a near miss is not worth its fit.
         lower = background.thresholds(_KEPT_RATE) if len(self._live) > len(loud) else thresholds
         misses = [c for c in sifter.sift(thresholds, lower) if c.rejection == TOO_FAINT]
-        if new := [source for source in fresh() if source not in loud]:
-            self._settle(sifter, new)
+        if sifter.screen(bursts) or any(source not in loud for source in fresh()):
+            self._settle(sifter, fresh())
         for source in fresh():
             if not is_consistent(source.chi_squared, source.snr):
                 sifter.drop(source)

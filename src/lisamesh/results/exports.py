@@ -11,7 +11,7 @@ import h5py
 import numpy as np
 
 from ..arrays import Array, structured
-from ..data.sangria import _catalogue as challenge_fields
+from ..data.sangria import challenge_fields
 from ..physics.parameters import Source
 from .derived import redshift, with_derived
 from .intervals import ALL_UNITS, interval_of

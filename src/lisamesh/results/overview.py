@@ -10,6 +10,8 @@ from scipy.ndimage import gaussian_filter1d
 from ..arrays import Array, structured
 from ..data.conditioning import choose_noise, model_weighting
 from ..data.covariance import Weighting, whitening_filter
+from ..data.gaps import gaps_in
+from ..data.glitches import without_glitches
 from ..data.noise_estimate import NoiseEstimate
 from ..data.periodograms import periodograms, piece_size
 from ..data.record import TdiRecord
@@ -62,12 +64,6 @@ def _spectra(residual: TdiRecord, used: Weighting) -> Array:
     return structured({n: np.add.reduceat(v, starts) / widths for n, v in columns.items()})
 
 
-def _gaps(record: TdiRecord) -> Array:
-    """Start and end [s] of each, shape (gaps, 2)."""
-    changes = np.diff(np.isnan(record.channels[0]), prepend=False, append=False)
-    return record.start + record.step * np.flatnonzero(changes).reshape(-1, 2)
-
-
 def _traces(residual: Residual, source: SourceResult) -> dict[str, Array]:
     """Whitened by the likelihood's causal filter, so that sums up to a time are what was known."""
     fit, arrival = Source.of(source.best_fit), source.best_fit["lisa_time"]
@@ -106,10 +102,8 @@ def _traces(residual: Residual, source: SourceResult) -> dict[str, Array]:
 
 def overview_of(record: TdiRecord, settings: Settings, results: Results) -> Overview:
     model = NoiseEstimate(model_weighting(record, settings))
-    residual = Residual(record, model, waveform_named(results.data["waveform"]))
-    for glitch in results.glitches:
-        span = np.ceil((np.array([glitch["start"], glitch["end"]]) - record.start) / record.step)
-        residual.record.channels[:, slice(*np.maximum(span, 0).astype(int))] = np.nan
+    masked = without_glitches(record, results.glitches)
+    residual = Residual(masked, model, waveform_named(results.data["waveform"]))
     for source in results.sources:
         residual.waveform = waveform_named(str(source.waveform))  # reweighting can mix them
         residual.subtract(source.id, Source.of(source.best_fit))
@@ -117,7 +111,7 @@ def overview_of(record: TdiRecord, settings: Settings, results: Results) -> Over
     noise = choose_noise(residual.record, settings.model_copy(update={"noise": unchecked}), True)[0]
     residual.noise = noise
     return {
-        "data": _pixels(record, noise) | {"gaps": _gaps(record)},
+        "data": _pixels(record, noise) | {"gaps": gaps_in(record)},
         "residual": _pixels(residual.record, noise)
         | {"spectra": _spectra(residual.record, noise.weighting)},
         **{source.id: _traces(residual, source) for source in results.sources},
