@@ -136,10 +136,17 @@ def test_glitches_alone_give_no_source():
     assert snr_in(without_glitches(tailed, results.glitches)) < 6
 
 
-@pytest.mark.parametrize(("mass", "snr"), [(1e7, 500), (6e7, 20)])
-def test_a_heavy_merger_along_an_arm_is_no_glitch(mass, snr):
-    edge_on = REF._replace(mass_1=mass, mass_2=0.7 * mass, iota=np.pi / 2)
-    empty, family = record_of(**SHORT, zero_noise=True), waveform_named("IMRPhenomD")
+@pytest.mark.parametrize(
+    ("masses", "snr", "name"),
+    [
+        ((1e7, 7e6), 500, "IMRPhenomD"),
+        ((6e7, 4e7), 20, "IMRPhenomD"),
+        ((3e7, 1e7), 200, "IMRPhenomXHM"),
+    ],
+)
+def test_a_heavy_merger_along_an_arm_is_no_glitch(masses, snr, name):
+    edge_on = REF._replace(mass_1=masses[0], mass_2=masses[1], iota=np.pi / 2)
+    empty, family = record_of(**SHORT, zero_noise=True), waveform_named(name)
     both = np.array([empty.signal_of(edge_on._replace(psi=p), family) for p in (0, np.pi / 4)])
     z = np.diff(XYZ_TO_AET[:, 2] @ both)
     signal = np.tensordot(np.linalg.eigh(z @ z.T)[1][:, 0], both, 1)

@@ -62,8 +62,7 @@ def searched(record):
 
 
 def glitches_alone(count, seed):
-    sources = entries = 0
-    masked, misses = [], []
+    sources, masked, misses = 0, [], []
     for first in range(0, count, IN_A_RECORD):
         rng, size = np.random.default_rng([seed, 0, first]), min(IN_A_RECORD, count - first)
         record = empty_record(rng, size + 1)
@@ -79,11 +78,11 @@ def glitches_alone(count, seed):
         for parts in glitches:
             peak, slack = parts[0].time, 2 * parts[0].width
             if not any(g["start"] - slack < peak < g["end"] + slack for g in listed):
-                misses.append(round(parts[0].snr * np.sqrt(len(parts)), 1))
-        sources, entries = sources + len(found), entries + len(listed)
+                misses.append(round(parts[0].snr * len(parts) ** 0.5, 1))
+        sources += len(found)
         masked += [glitch["end"] - glitch["start"] for glitch in listed]
     print(f"Of {count} glitches, {sources} became sources. Not listed: those of SNR {misses}.")
-    print(f"{entries} entries, with a median length of {np.median(masked or 0):.0f} s.")
+    print(f"{len(masked)} entries, with a median length of {np.median(masked or 0):.0f} s.")
     return sources
 
 
@@ -113,7 +112,7 @@ def mergers_alone(count, seed):
         for burst in find_bursts(residual.whitened(*span), *span, FAINTEST_BURST)[:1]:
             if Suspect(residual, burst, []).as_glitch(np.empty(0, TRIGGER)):
                 masked.append(number)
-                print(f"Masked: number {number}, {waveform.name} at SNR {snr:.1f}, {source}")
+                print(f"Masked: number {number}, {waveform.name} at SNR {snr:.1f}")
     print(f"Of {count} heavy mergers, {len(masked)} were masked.")
     return len(masked)
 

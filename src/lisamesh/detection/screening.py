@@ -24,17 +24,18 @@ from .whitened import WhitenedData
 FAINTEST_BURST = 6.7  # SNR of a tile; noise gives one in a year or two
 _FAINTEST_GLITCH = 7.5
 _QUIET = 6.0  # SNR that noise seldom gives near any one place
-_LOUD = 20.0
+_LOUD = 20.0  # SNR that no line gives in a tile
 _OFF_ARM_MARGIN = 1.5  # in SNR², by which a burst that is not on one arm must beat a merger
-_MASK_SHARE = 0.85  # of the SNR² under the mask; a real merger's fit explains more
+# What a merger must beat on one arm: shares of the link's SNR², and of all that is under the mask
+_SHARES, _SHARES_IN_DOUBT = (1.0, 0.85), (0.9, 0.45)
 # Share of its SNR that a link's fit leaves at most, if no merger need be tried. Of a merger it
 # leaves 0.2 or more, or 0.07 if only the ringdown is above the band's edge.
 _CERTAIN, _CERTAIN_AT_THE_EDGE, _EDGE = 0.1, 0.02, 4.0
 _MERGER = -30, 50  # total masses, as a time; most of what a wrong waveform leaves is there
 _LEFT_OVERS_REACH = 3 * DAY
-_EXPLAINED = 0.15
+_EXPLAINED = 0.15  # share of its SNR that a link's fit may leave
 _GROWTH, _MOST_GROWTHS = 0.4, 12  # share of the mask's length; and how often
-_STRAY_IN_TAILS = 0.05
+_STRAY_IN_TAILS = 0.05  # share of the power that is off the burst's direction
 _RINGDOWN = np.array([0.04, 0.015])  # a burst's frequency times the chirp masses that are tried
 _WORTH_HARMONICS = 0.4  # share of the SNR² to be beaten that the (2,2) fit must reach
 _WIDEST_FAMILY = "IMRPhenomXHM"
@@ -49,6 +50,7 @@ class Suspect:
         self.snr = max(self.fit.snr, burst.snr)
         # A merger's inspiral beside it can turn it a little off its arm.
         self._on_arm = burst.is_on_one_arm or self.fit.left < _EXPLAINED * self.fit.snr
+        self._is_explained = self.fit.left < max(_QUIET, _EXPLAINED * self.fit.snr)
         self.span = {"start": self.fit.start, "end": self.fit.end}
         record = residual.record
         inside = record.start < self.fit.start and self.fit.end < record.end
@@ -76,7 +78,6 @@ class Suspect:
             if (merger := self._best_merger(triggers, to_beat := self._to_beat())) > to_beat:
                 return None
         snr = max(self.snr, np.sqrt(self._masked_power()))
-        explained = fit.left < max(_QUIET, _EXPLAINED * fit.snr)
         record = self.residual.record
         return {
             "start": float(max(self.span["start"], record.start)),
@@ -86,7 +87,7 @@ class Suspect:
             "frequency": float(self.burst.frequency),
             "kind": fit.kind if on_arm else None,
             "link": fit.link if on_arm else None,
-            "doubtful": bool(not explained and merger > _WORTH_HARMONICS * snr**2),
+            "doubtful": bool(not self._is_explained and merger > _WORTH_HARMONICS * snr**2),
         }
 
     def _covers_a_merger(self) -> bool:
@@ -135,9 +136,11 @@ class Suspect:
 
     def _to_beat(self) -> float:
         """The SNR² from which a merger's fit is believed."""
-        if self._on_arm:
-            return max(self.fit.snr**2, _MASK_SHARE * self._masked_power())
-        return self.snr**2 / _OFF_ARM_MARGIN
+        if not self._on_arm:
+            return self.snr**2 / _OFF_ARM_MARGIN
+        # Where neither fits, it may be a merger whose harmonics the fit failed to sort out.
+        of_fit, of_mask = _SHARES if self._is_explained or not self._is_whole else _SHARES_IN_DOUBT
+        return max(of_fit * self.fit.snr**2, of_mask * self._masked_power())
 
     def _is_certain(self) -> bool:
         at_edge = self.burst.frequency < _EDGE * self.residual.noise.weighting.low
@@ -153,14 +156,14 @@ class Suspect:
         data = residual.whitened_along(min(starts, key=lambda start: start[0]))
         lowest = max(burst.frequency / 4, residual.noise.weighting.low / 2)
         merger = follow_up(data, np.array(starts), lowest, np.random.default_rng(0))
-        if merger.is_cut:  # its F-statistic is approximate, and a glitch makes the most of that
+        if not self._is_whole:  # the F-statistic is then rough, and a glitch makes the most of that
             around = self._surroundings()
             exact = ExactLikelihood(
                 around, residual.noise.weighting, data.model.waveform, merger.fit
             )
             overlap, norm = exact.overlaps(merger.fit)
             return max(overlap, 0) ** 2 / (norm + 1e-99)
-        if not _WORTH_HARMONICS < merger.snr**2 / to_beat < 1:
+        if merger.is_cut or not _WORTH_HARMONICS < merger.snr**2 / to_beat < 1:
             return merger.snr**2
         family, point = waveform_named(_WIDEST_FAMILY), merger.peaks[0]
         data = residual.whitened_along(point, waveform=family)

@@ -101,7 +101,8 @@ class WhitenedData:
         mass = from_smooth(point[:4])[:2].sum() * SOLAR_MASS
         weighting, first_time = self.weighting, self.limits[0]
         last_time = end_seen(self.gaps, self.limits[1], point)
-        late, until = time - last_time, time if last_time < self.limits[1] else np.inf
+        late = time - last_time
+        until = time if last_time < self.limits[1] else np.inf  # nothing after that gap counts
         waveform = waveform if waveform and late < 0 else self.model.waveform
         longest = max(1.3 * (time - first_time), 4000 * mass, 4 * HOUR)
         duration = max(4000 * mass, 4 * HOUR, min(10 * late, longest))
