@@ -47,14 +47,14 @@ def _known_keys(table: Any, known: Any) -> Any:
 _ANY_CASE = BeforeValidator(_lower)
 _BY_COLUMN = BeforeValidator(lambda table: _known_keys(table, COLUMNS))
 _ONE_OR_MORE = BeforeValidator(lambda tables: [tables] if isinstance(tables, Mapping) else tables)
-_NameOrPath = Annotated[str | None, BeforeValidator(lambda p: str(p) if isinstance(p, Path) else p)]
+NameOrPath = Annotated[str | None, BeforeValidator(lambda p: str(p) if isinstance(p, Path) else p)]
 Number = Annotated[float, Field(strict=True)]
 Positive = Annotated[Number, Field(gt=0)]
 WaveformName = Annotated[str, AfterValidator(lambda name: waveform_named(name).name)]
 Parameters = Annotated[dict[str, Number], _BY_COLUMN]
 
 
-class _Table(BaseModel):
+class Table(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
     @model_validator(mode="before")
@@ -87,7 +87,7 @@ class _Table(BaseModel):
             raise InputError(f"In {place}: {reason}{'' if reason[-1] in '.?' else '.'}") from None
 
 
-class PriorSetting(_Table):
+class PriorSetting(Table):
     """A number alone fixes the parameter, and a pair of numbers bounds it."""
 
     distribution: Annotated[
@@ -123,13 +123,13 @@ class PriorSetting(_Table):
 NO_SPINS = dict.fromkeys(("spin_1z", "spin_2z"), PriorSetting(value=0))
 
 
-class NoiseSettings(_Table):
+class NoiseSettings(Table):
     model: Annotated[Literal[tuple(NOISE_MODELS)] | None, _ANY_CASE] = None  # type: ignore[valid-type]
     test_mass: Annotated[Number, Field(ge=1e-18, le=1e-11)] | None = None
     optical: Annotated[Number, Field(ge=1e-14, le=1e-8)] | None = None
     confusion: bool | None = None
     confusion_years: Annotated[Number, Field(ge=0.25, le=10)] | None = None
-    table: _NameOrPath = None
+    table: NameOrPath = None
     check: bool = True
 
     @property
@@ -144,22 +144,22 @@ class NoiseSettings(_Table):
         return self
 
 
-class DetectorSettings(_Table):
+class DetectorSettings(Table):
     tdi_generation: Annotated[
         Literal[1, 2] | None, BeforeValidator(lambda g: 1 if g == 1.5 else g)
     ] = None
-    orbit: _NameOrPath = None
+    orbit: NameOrPath = None
     arm_length: Annotated[Number, Field(ge=1e8, le=1e10)] | None = None
     initial_position: Number | None = None
     initial_rotation: Number | None = None
 
 
-class BandSettings(_Table):
+class BandSettings(Table):
     minimum: Annotated[Number, Field(ge=1e-5, le=0.05)] = 1e-4
     maximum: Annotated[Number, Field(ge=1e-4, le=0.1)] = 0.1
 
 
-class SearchSettings(_Table):
+class SearchSettings(Table):
     minimum_mass: Annotated[Number, Field(ge=2e4, le=1e9)] = 1e5
     maximum_mass: Annotated[Number, Field(ge=2e4, le=1e9)] = 1e8
     false_alarm_rate: Annotated[Number, Field(gt=0, le=1)] = 0.01  # per year
@@ -175,7 +175,7 @@ class SearchSettings(_Table):
         return self
 
 
-class BandedSettings(_Table):
+class BandedSettings(Table):
     bands: Annotated[int, Field(ge=10, le=1000)] = 100
     spacing: Annotated[Literal["log", "snr"], _ANY_CASE] = "log"
     nodes: Annotated[int, Field(ge=50, le=3000)] = 800  # in each patch
@@ -187,14 +187,14 @@ class BandedSettings(_Table):
     patches: Annotated[int, Field(ge=1, le=8)] = 1
 
 
-class DynestySettings(_Table):
+class DynestySettings(Table):
     live_points: Annotated[int, Field(ge=50, le=10_000)] = 800
     walks: Annotated[int, Field(ge=5, le=2000)] = 150
     dlogz: Annotated[Number, Field(gt=0, le=1)] = 0.01
     coordinates: Annotated[Literal["fitted", "plain"], _ANY_CASE] = "fitted"
 
 
-class Settings(_Table):
+class Settings(Table):
     """The settings of `run` and `infer`."""
 
     seed: Annotated[int, Field(ge=0)] = 0
@@ -222,11 +222,11 @@ class Settings(_Table):
         return Settings.load(given)
 
 
-class _Sources(_Table):
+class _Sources(Table):
     sources: Annotated[list[Parameters], _ONE_OR_MORE] = []
 
 
-class GlitchSettings(_Table):
+class GlitchSettings(Table):
     kind: Annotated[Literal["test_mass", "readout"], _ANY_CASE] = "test_mass"
     link: Literal[12, 21, 23, 32, 31, 13] = 12
     time: Number

@@ -16,14 +16,14 @@ from ..errors import InputError
 from ..inference.priors import MASS_SCALES, TIMES, Prior
 from ..physics.frames import COLUMNS, source_from_columns
 from ..physics.parameters import Source
-from ..settings import Number, Settings, SimulationSettings, _NameOrPath, _Table
+from ..settings import NameOrPath, Number, Settings, SimulationSettings, Table
 
 MOST_SOURCES = 100_000
 
 
-class CampaignSettings(_Table):
+class CampaignSettings(Table):
     count: Annotated[int, Field(ge=1, le=MOST_SOURCES)] | None = None
-    population: _NameOrPath = None
+    population: NameOrPath = None
     seed: Annotated[int, Field(ge=0)] = 0
     minimum_snr: Annotated[Number, Field(ge=0)] = 10.0
     simulation: SimulationSettings

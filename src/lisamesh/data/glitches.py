@@ -1,4 +1,4 @@
-"""Glitches: how a disturbance of one link reaches A, E and T, and how they are masked."""
+"""Glitches: their shapes, and how they are masked."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -7,23 +7,11 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
-from ..physics.detector import LINKS, Detector
+from ..physics.detector import LINKS
 from .record import TdiRecord
 
 KINDS = ("test_mass", "readout")
 LINK_NAMES = tuple(10 * receiver + sender + 11 for receiver, sender in LINKS)
-
-
-def link_transfers(detector: Detector, frequencies: Array) -> Array:
-    """From a Doppler shift to A, E and T; shape (kinds, links, 3, frequencies).
-
-    The readout of link ij enters η_ij. Test mass ij also enters η_ji, one light time later.
-    """
-    light_time = detector.orbit.light_time
-    x = np.pi * frequencies * light_time
-    factors = detector.link_factors(frequencies, np.full((3, 1), light_time)).swapaxes(0, 1)
-    readout = factors * detector.common_factor(frequencies) / (-1j * x * np.exp(-1j * x))
-    return np.array([readout + readout[np.arange(len(LINKS)) ^ 1] * np.exp(-2j * x), readout])
 
 
 def kick(frequencies: Array, width: float) -> Array:

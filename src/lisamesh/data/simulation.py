@@ -22,11 +22,13 @@ from ..physics.waveforms import MLDC2PN, Waveform, waveform_named
 from ..settings import BandSettings, GlitchSettings, SimulationSettings
 from .columns import require_orbit_over
 from .covariance import Weighting
-from .glitches import KINDS, LINK_NAMES, kick, link_transfers, samples_of, wave_packet
+from .glitches import KINDS, LINK_NAMES, kick, samples_of, wave_packet
 from .instrument import configured_detector, configured_noise
 from .record import TdiRecord
 
 _GLITCH_WIDTHS = 30  # on each side, by which it has gone
+
+_FREQUENCIES_AT_ONCE = 1 << 13
 
 
 class Simulation(NamedTuple):
@@ -76,9 +78,20 @@ def draw_noise(
     """A, E and T with these spectra, or else the record's. A longer draw keeps them aperiodic."""
     period = fft.next_fast_len(int(1.25 * record.size + DAY / record.step), real=True)
     frequencies = fft.rfftfreq(period, record.step)[1:]
-    power = spectra(frequencies) if spectra else record.noise.spectra(frequencies, record.detector)
-    draws = rng.standard_normal((3, 2 * len(frequencies))).view(complex)
-    draws *= np.sqrt(power * period / (4 * record.step))
+    if spectra or record.detector.has_equal_arms:
+        power = (
+            spectra(frequencies) if spectra else record.noise.spectra(frequencies, record.detector)
+        )
+        draws = np.sqrt(power) * rng.standard_normal((3, 2 * len(frequencies))).view(complex)
+    else:  # the channels share noise
+        pieces = []
+        for f in np.array_split(frequencies, len(frequencies) // _FREQUENCIES_AT_ONCE + 1):
+            parts = record.noise.parts(f, record.detector, (record.start + record.end) / 2)
+            pieces.append(
+                np.sum(parts * rng.standard_normal((len(parts), 1, 2 * len(f))).view(complex), 0)
+            )
+        draws = np.hstack(pieces)
+    draws *= np.sqrt(period / (4 * record.step))
     return fft.irfft(np.pad(draws, ((0, 0), (1, 0))), period)[:, : record.size]
 
 
@@ -113,7 +126,7 @@ def add_glitch(record: TdiRecord, glitch: GlitchSettings) -> None:
         shape = wave_packet(np.array([f, -f]), glitch.width, glitch.frequency).sum(axis=0)
     shape = shape * np.exp(-2j * np.pi * f * (glitch.time - record.start - first * record.step))
     shape *= ndtr(64 * (0.45 - f * record.step))  # against aliasing
-    transfers = link_transfers(record.detector, f)
+    transfers = record.detector.link_transfers(f, glitch.time)
     spectra = transfers[KINDS.index(glitch.kind), LINK_NAMES.index(glitch.link)] * shape
     snr = np.sqrt(4 * f[1] * np.sum(weighting(f) * np.abs(spectra) ** 2))
     series = fft.irfft(spectra * glitch.snr / snr / record.step)[:, max(-first, 0) :]

@@ -9,7 +9,7 @@ from scipy import fft
 from scipy.optimize import minimize
 
 from ..arrays import Array
-from ..data.glitches import KINDS, LINK_NAMES, kick, link_transfers, wave_packet
+from ..data.glitches import KINDS, LINK_NAMES, kick, wave_packet
 from ..physics.constants import DAY, HOUR
 from ..physics.detector import XYZ_TO_AET
 from .whitened import WhitenedData
@@ -143,7 +143,9 @@ class _LinkFitter:
         self.segment = segment = _Segment(data, *burst.reach, top)
         self.f = f = segment.frequencies
         shift = np.exp(-2j * np.pi * f * (burst.time - segment.origin))
-        self._transfers = link_transfers(data.weighting.detector, f).reshape(-1, 3, len(f)) * shift
+        self._transfers = (
+            data.weighting.detector.link_transfers(f, burst.time).reshape(-1, 3, len(f)) * shift
+        )
         self._overlaps = np.sum(self._transfers.conj() * segment.overlap, axis=1)
         self._weights = np.sum(np.abs(self._transfers) ** 2 * segment.weight, axis=1)
 

@@ -14,7 +14,6 @@ from ..physics.parameters import Source, from_smooth
 from ..physics.waveforms import Waveform, dominant
 from .chains import look_further, run_chains
 from .families import (
-    for_harmonics,
     harmonic_landscape,
     has_harmonics_to_fit,
     over_all_shapes,
@@ -118,7 +117,7 @@ def landscape_about(
     It is of the family `waveform`, or else of the data's own, and its spectrum holds all harmonics.
     """
     waveform = waveform or residual.full_model.waveform
-    spectrum = for_harmonics(waveform, residual.along_track(peak, waveform=waveform))
+    spectrum = residual.along_track(peak, waveform=waveform)
     signal = residual.full_model.spectrum(fit, spectrum.frequencies, spectrum.time)
     model = replace(residual.model, waveform=dominant(waveform))
     return Landscape(FStatistic(model, spectrum.with_signal(signal), peak[:7]), box)

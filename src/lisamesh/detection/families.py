@@ -20,18 +20,9 @@ from .peaks import Landscape, Peak, distinct, full_box, reach
 
 _SKIES, _FIRST_CLIMBS, _CLIMBS = 60, 3, 6
 _RECENTRINGS = 4
-_MERGER_SHARES = 0.75, 0.83  # of a cut's segment: at least 250 total masses before, and 150 after
 _HOPELESS = 3  # times the reach of a rough fit
 _BANK_PEAKS, _BANK_SHARE = 6, 0.9  # of the best F, from which a peak of the bank is climbed
 _NEAR = 15.0  # in F, within which a peak may matter to the posterior
-
-
-def for_harmonics(waveform: Waveform, spectrum: Spectrum) -> Spectrum:
-    """Without a cut that spares the merger. The last fit then stands in for the missing data."""
-    if len(waveform.harmonics) == 1 or not spectrum.cut:
-        return spectrum
-    first, last = (int(share * len(spectrum.cut.present)) for share in _MERGER_SHARES)
-    return spectrum._replace(cut=None) if spectrum.cut.present[first:last].min() == 1 else spectrum
 
 
 def has_harmonics_to_fit(waveform: Waveform, spectrum: Spectrum) -> bool:

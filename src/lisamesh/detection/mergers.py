@@ -93,7 +93,7 @@ class Search:
 
     def _choose_family(self, sifter: Sifter) -> None:
         self._screen_mergers(sifter)  # a glitch would favour the family with most freedom
-        if not self.settings.waveform and sifter.sources:
+        if not (self.settings.waveform or self.comparison) and sifter.sources:
             self.progress("Comparing waveforms", 0.0)
             earlier, self.comparison = self.residual.waveform, choose_family(sifter)
             if self.residual.waveform != earlier:
@@ -144,6 +144,8 @@ class Search:
             self._settle(sifter, sifter.sources)
         elif new:
             self._settle(sifter, new)
+        if not loud:
+            self._choose_family(sifter)
 
         # Only now, because a neighbour that was not yet subtracted could have spoilt the test.
         for source in list(sifter.sources):

@@ -16,7 +16,7 @@ from ..physics.constants import DAY, SOLAR_MASS
 from ..physics.waveforms import waveform_named
 from .bursts import Burst, find_bursts, fit_on_one_link, lies_along
 from .candidates import Candidate, follow_up
-from .families import in_family
+from .families import in_family, with_harmonics
 from .peaks import Landscape, search_box
 from .residual import Residual
 from .whitened import WhitenedData
@@ -170,5 +170,6 @@ class Suspect:
         statistic = FStatistic(data.model, data.along_track(point, waveform=family), point)
         earlier = Landscape(statistic, search_box(data.model.waveform))
         model = replace(data.model, waveform=family)
-        best = in_family(model, data.limits[0], earlier, merger.peaks)[1][0]
+        first, peaks = in_family(family, earlier, merger.peaks)
+        best = with_harmonics(model, data.limits[0], first, peaks)[1][0]
         return max(best.snr, merger.snr) ** 2

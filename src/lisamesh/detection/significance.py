@@ -18,7 +18,9 @@ _SCALE_PRIOR = 0.03
 _CLUSTER = 3.0  # samples that pass a level together
 _COUNTED = 0.55  # at least, of the templates' samples at the lower level; a group counts once
 _MISMATCH = 0.05  # share of a fit's SNR² that may be misplaced by a waveform's errors
-_ROUGH_MISMATCH = 0.5  # and by a first fit, which may still be on a false peak
+# and of a loud one's, which may precess. A glitch that loud is told by its direction.
+_LOUD_MISMATCH, _LOUD = 0.2, 100.0
+_ROUGH_MISMATCH = 0.5  # and of a first fit's, which may still be on a false peak
 
 
 def _log_tail(power: Array | float) -> Array:
@@ -70,5 +72,5 @@ class Background:
 
 def is_consistent(chi_squared: float, snr: float, final: bool = True) -> bool:
     """A true signal in Gaussian noise fails once in a million times."""
-    mismatch = _MISMATCH if final else _ROUGH_MISMATCH
+    mismatch = (_LOUD_MISMATCH if snr > _LOUD else _MISMATCH) if final else _ROUGH_MISMATCH
     return chi_squared < chdtri(2 * (CONSISTENCY_BANDS - 1), 1e-6) + mismatch * snr**2

@@ -166,9 +166,9 @@ class WhitenedData:
         inside = slice(*np.searchsorted(self._missing, [first, first + size]))
         present[self._missing[inside] - first] = False
         needed = times < time + _RINGING * mass + 60 * self.step
-        # A cut rules out a fit of higher harmonics. Refits make up for a gap in the inspiral.
+        # A cut rules out a fit of higher harmonics. Refits make up for a missing inspiral.
         if len(waveform.harmonics) > 1:
-            needed &= (times > time - _PLUNGE * mass) | (times < self.limits[0])
+            needed &= times > time - _PLUNGE * mass
         if present[needed].all():
             return None
         shares = np.maximum(present, _UNSETTLED * (times < end - 1e-3))

@@ -86,7 +86,9 @@ class Update(Search):
         # Without a live source there is none to keep, and a near miss is not worth its fit.
         lower = background.thresholds(_KEPT_RATE) if len(self._live) > len(loud) else thresholds
         misses = [c for c in sifter.sift(thresholds, lower) if c.rejection == TOO_FAINT]
-        if sifter.screen(bursts) or any(source not in loud for source in fresh()):
+        masked = len(self.residual.glitches)
+        sifter.screen(bursts)
+        if len(self.residual.glitches) > masked or any(source not in loud for source in fresh()):
             self._settle(sifter, fresh())
         for source in fresh():
             if not is_consistent(source.chi_squared, source.snr):

@@ -62,3 +62,16 @@ class Detector:
                 factors[home, LINKS.index((home, far))] = share
                 factors[home, LINKS.index((far, home))] = share * delays[arm]
         return np.tensordot(XYZ_TO_AET, factors, 1)
+
+    def link_transfers(self, frequencies: Array, time: float) -> Array:
+        """From a Doppler shift to A, E and T; shape (2, links, 3, frequencies).
+
+        First for test mass ij, which enters η_ij at once and η_ji one light time later. Then for
+        the readout of link ij, which enters η_ij alone. The arms are as they are at `time`.
+        """
+        positions = self.orbit.positions(time)
+        lengths = np.linalg.norm(positions - np.roll(positions, -1, axis=0), axis=1)[:, None]
+        x = (np.pi * frequencies * lengths.repeat(2, axis=0))[:, None]
+        readout = self.link_factors(frequencies, lengths).swapaxes(0, 1)
+        readout *= self.common_factor(frequencies) / (-1j * x * np.exp(-1j * x))
+        return np.array([readout + readout[np.arange(len(LINKS)) ^ 1] * np.exp(-2j * x), readout])

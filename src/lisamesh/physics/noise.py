@@ -1,13 +1,12 @@
 """Analytic noise: one-sided spectra of A, E and T, in fractional frequency squared per Hz."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..arrays import Array
 from .constants import SPEED_OF_LIGHT
-from .detector import LINKS, Detector
+from .detector import Detector
 
 
 def galactic_confusion(frequencies: Array, years: float) -> Array:
@@ -37,20 +36,12 @@ class Noise:
         test_mass *= (1 + (4e-4 / f) ** 2) * (1 + (f / 8e-3) ** 4)
         return test_mass, optical * (1 + (2e-3 / f) ** 4)
 
-    def parts(self, frequencies: Array, detector: Detector, time: float) -> Iterator[Array]:
+    def parts(self, frequencies: Array, detector: Detector, time: float) -> Array:
         """Each independent noise's amplitude spectrum in A, E and T, with the arms as at `time`."""
-        positions = detector.orbit.positions(time)
-        lengths = np.linalg.norm(positions - np.roll(positions, -1, axis=0), axis=1)[:, None]
-        x = np.pi * frequencies * lengths.repeat(2, axis=0)
-        links = detector.link_factors(frequencies, lengths) * detector.common_factor(frequencies)
-        links /= -1j * x * np.exp(-1j * x)  # which only a gravitational wave has
-        test_mass, optical = np.sqrt(self._levels(frequencies))
-        for link in range(len(LINKS)):
-            yield optical * links[:, link]
-            # A test mass is seen at once, and by the far end of its arm one light time later.
-            yield test_mass * (links[:, link] + np.exp(-2j * x[link]) * links[:, link ^ 1])
+        levels = np.sqrt(self._levels(frequencies))[:, None, None]
+        instrument = (levels * detector.link_transfers(frequencies, time)).reshape(12, 3, -1)
         galaxy = replace(self, test_mass=0, optical=0).spectra(frequencies, detector)
-        yield from np.eye(3)[:2, :, None] * np.sqrt(galaxy)
+        return np.concatenate([instrument, np.eye(3)[:2, :, None] * np.sqrt(galaxy)])
 
     def spectra(self, frequencies: Array, detector: Detector, null_floor: float = 0.0) -> Array:
         """For equal arms, shape (3, frequencies). `null_floor` is added to each sine at a null."""
