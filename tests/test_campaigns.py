@@ -121,7 +121,7 @@ def test_a_campaign_survives_a_killed_worker_and_resumes_with_other_workers(tmp_
         busy = next(worker for worker, tasks in client.processing().items() if tasks)
         os.kill(client.run(os.getpid, workers=[busy])[busy], signal.SIGKILL)
 
-    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
+    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(**options) as cluster, Client(cluster, set_as_default=False) as client:
         (killer := threading.Thread(target=kill_a_worker, args=[client])).start()
         first = campaign(settings, out, scheduler=cluster.scheduler_address)
@@ -145,7 +145,7 @@ def test_a_source_that_fails_is_recorded(tmp_path):
     population = write_population(tmp_path / "a.csv", [REF, REF])
     settings = plan(population=population, simulation=DATA | {"waveform": "MLDC2PN"})
     with LocalCluster(
-        n_workers=1, processes=False, dashboard_address=None, protocol="tcp"
+        n_workers=1, processes=False, dashboard_address="127.0.0.1:0", protocol="tcp"
     ) as local:
         results = campaign(settings, tmp_path / "out", scheduler=local.scheduler_address)
     assert results.counts == {"failed": 2} and "has no spins" in results.rows[1]["message"]

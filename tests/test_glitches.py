@@ -111,10 +111,12 @@ def test_a_loud_glitch_is_masked_whole(kind, link, width, frequency, snr, genera
     assert snr_in(without_glitches(record_of(**options, zero_noise=True), [entry])) < 0.5
 
 
-@pytest.mark.parametrize("step", [2.5, 5.0])
-def test_the_edges_of_finely_sampled_tdi_2_are_no_bursts(step):
+@pytest.mark.parametrize(("step", "seed"), [(2.5, 1), (2.5, 2), (2.5, 3), (5.0, 1)])
+def test_the_edges_of_finely_sampled_tdi_2_are_no_bursts(step, seed):
     gaps = [[1e7 - DAY, 1e7 - DAY + 1000], [1e7, 1e7 + DAY / 4], [1e7 + DAY / 2, 1e7 + 0.7 * DAY]]
-    record = record_of(**SHORT | {"step": step}, gaps=gaps, detector={"tdi_generation": 2})
+    record = record_of(
+        **SHORT | {"step": step, "seed": seed}, gaps=gaps, detector={"tdi_generation": 2}
+    )
     assert bursts_in(record)[1] == []
 
 

@@ -86,7 +86,8 @@ def _results(
         cluster = scheduler or stack.enter_context(
             LocalCluster(
                 n_workers=min(workers or core_count(), len(trials)), threads_per_worker=1,
-                dashboard_address=None, memory_limit=0, silence_logs=logging.CRITICAL,
+                memory_limit=0, silence_logs=logging.CRITICAL, dashboard_address="127.0.0.1:0",
+                scheduler_kwargs={"dashboard": False},
             )
         )  # fmt: skip
         try:
