@@ -73,6 +73,7 @@ def test_dynesty_agrees_with_the_default_sampler(tmp_path, likelihood, coordinat
     if coordinates == "fitted":  # a speck in the LISA frame, as from a counterpart
         config["priors"]["ecliptic_latitude"] = [-0.401, -0.399]
     options = {"config": config, "likelihood": likelihood, "samples": 200, "report": False}
+    options["waveform"] = "IMRPhenomD"
     folder, start = tmp_path / "out", REF._asdict()
     (found,) = lisamesh.infer(data_file, folder, start=start, sampler="dynesty", **options).sources
     checks = found.checks

@@ -24,7 +24,11 @@ def faint(tmp_path_factory):
     path = tmp_path_factory.mktemp("faint") / "data.h5"
     lisamesh.simulate(simulation(FAINT, before=DAY / 2, after=DAY / 4, step=20.0), path)
     priors = {name: value for name, value in FAINT._asdict().items() if name not in FREE}
-    config = {"priors": priors, "search": {"minimum_mass": 3e6, "maximum_mass": 6e6}}
+    config = {
+        "waveform": "IMRPhenomD",
+        "priors": priors,
+        "search": {"minimum_mass": 3e6, "maximum_mass": 6e6},
+    }
     return lisamesh.infer(path, start=FAINT._asdict(), config=config, samples=3000)
 
 

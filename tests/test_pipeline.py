@@ -23,7 +23,8 @@ from lisamesh.results.derived import DERIVED_UNITS
 from lisamesh.sampling.target import Population
 from lisamesh.settings import Settings, SimulationSettings, StartingPoints
 
-QUICK = {"samples": 500, "start": REF._asdict()}
+NAMED = {"waveform": "IMRPhenomD"}  # spares the comparison of families
+QUICK = {"samples": 500, "start": REF._asdict()} | NAMED
 
 
 def test_a_blind_run_finds_and_measures_the_source(finished_run):
@@ -75,7 +76,7 @@ def test_the_seed_decides_the_samples(data_file):
 def test_a_rough_start_gives_the_same_posterior(data_file, finished_run):
     start = {"chirp_mass": 2e6, "mass_1": 4e6, "coalescence_time": 1e7 + 2000}
     (source,), (blind,) = (
-        lisamesh.infer(data_file, start=start, samples=5000).sources,
+        lisamesh.infer(data_file, start=start, samples=5000, **NAMED).sources,
         finished_run[1].sources,
     )
     assert source.log_evidence == pytest.approx(blind.log_evidence, abs=0.06)
@@ -94,6 +95,7 @@ def test_posterior_and_evidence_equal_quadrature(data_file):
         config={"priors": priors, "noise": {"model": "SciRDv1"}},
         start=REF._asdict(),
         samples=5000,
+        **NAMED,
     ).sources
     overlap, norm = exact_of(record_of()).overlaps(REF)
     distance = np.linspace(0.99, 1.01, 2001) * REF.luminosity_distance
@@ -123,14 +125,16 @@ def test_a_short_heavy_signal_has_eight_equal_sky_modes(tmp_path):
         mass_1=1.5e7, mass_2=1e7, spin_1z=0.0, spin_2z=0.0, luminosity_distance=3e5
     )
     lisamesh.simulate(simulation(heavy, zero_noise=True), tmp_path / "a.h5")
-    (source,) = lisamesh.run(tmp_path / "a.h5", no_spins=True, samples=5000).sources
+    (source,) = lisamesh.run(tmp_path / "a.h5", no_spins=True, samples=5000, **NAMED).sources
     assert [mode["weight"] for mode in source.sky_modes] == pytest.approx([1 / 8] * 8, abs=0.025)
     assert not source.samples["spin_1z"].any()
 
 
 @pytest.mark.parametrize("name", ["sparse", "exact"])
 def test_samples_follow_the_likelihood_that_was_asked_for(data_file, name):
-    (source,) = lisamesh.infer(data_file, likelihood=name, start=REF._asdict(), samples=100).sources
+    (source,) = lisamesh.infer(
+        data_file, likelihood=name, start=REF._asdict(), samples=100, **NAMED
+    ).sources
     assert source.checks["likelihood"] == name
     rows = source.samples[:20]
     np.testing.assert_allclose(
@@ -144,7 +148,7 @@ def test_a_prior_far_narrower_than_the_likelihood_is_filled_evenly(tmp_path):
     priors = {"ecliptic_longitude": [2.199, 2.201], "ecliptic_latitude": [-0.401, -0.399]}
     priors |= {"spin_1z": [0.199, 0.201], "spin_2z": 0.4}
     config = {"priors": priors, "search": {"minimum_mass": 1e6, "maximum_mass": 3e6}}
-    options = {"start": REF._asdict(), "config": config, "samples": 2000}
+    options = {"start": REF._asdict(), "config": config, "samples": 2000} | NAMED
     (found,) = lisamesh.infer(tmp_path / "data.h5", **options).sources
     for name in ("ecliptic_longitude", "ecliptic_latitude", "spin_1z"):
         shares = np.histogram(found.samples[name], 5, priors[name])[0] / len(found.samples)
@@ -163,7 +167,7 @@ def huddled(*arguments):
 @pytest.mark.parametrize(("name", "value"), [("TOLERANCE", 5.0), ("locate", huddled)])
 def test_a_bad_first_build_is_caught_and_mended(data_file, finished_run, monkeypatch, name, value):
     monkeypatch.setattr(posterior, name, value)
-    (source,) = lisamesh.infer(data_file, start=REF._asdict(), samples=3000).sources
+    (source,) = lisamesh.infer(data_file, start=REF._asdict(), samples=3000, **NAMED).sources
     assert source.checks["rebuilds"] > 0
     rows = source.samples[:40]
     assert np.abs(source.likelihood("exact")(rows) - rows["log_likelihood"]).max() < 0.05
@@ -175,8 +179,23 @@ def test_a_bad_first_build_is_caught_and_mended(data_file, finished_run, monkeyp
 
 def test_a_check_that_cannot_pass_gives_no_posterior(data_file, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(posterior, "ERROR_LIMIT", 1e-9)
+    monkeypatch.setattr(posterior, "LARGEST_ERROR", 1e-9)
     monkeypatch.setattr(posterior, "_BUILDS", 2)
-    assert main(["run", str(data_file), "-o", str(tmp_path), "--samples", "100"]) == 3
+    assert (
+        main(
+            [
+                "run",
+                str(data_file),
+                "-o",
+                str(tmp_path),
+                "--samples",
+                "100",
+                "--waveform",
+                "IMRPhenomD",
+            ]
+        )
+        == 3
+    )
     assert "No posterior" in capsys.readouterr().out
     assert lisamesh.load_results(tmp_path).sources[0].samples is None
 
@@ -184,34 +203,35 @@ def test_a_check_that_cannot_pass_gives_no_posterior(data_file, tmp_path, monkey
 def test_a_model_that_does_not_fit_is_marked(tmp_path):
     twin = REF._replace(mass_1=2e6, luminosity_distance=3e6, coalescence_time=1e7 + 900)
     lisamesh.simulate(simulation(sources=[REF._asdict(), twin._asdict()]), tmp_path / "a.h5")
-    (source,) = lisamesh.run(tmp_path / "a.h5", samples=100).sources
+    (source,) = lisamesh.run(tmp_path / "a.h5", samples=100, **NAMED).sources
     assert source.checks["residual_snr"] > 9
     assert any("do not trust" in warning for warning in source.warnings)
 
 
 def test_a_prior_that_excludes_the_source_never_passes_in_silence(data_file):
-    (source,) = lisamesh.run(data_file, no_spins=True, samples=100).sources
+    (source,) = lisamesh.run(data_file, no_spins=True, samples=100, **NAMED).sources
     assert any("do not trust" in text or "priors exclude" in text for text in source.warnings)
 
 
 def test_a_loud_merger_in_short_data_is_not_taken_for_noise(tmp_path):
     (snr,) = lisamesh.simulate(simulation(before=8000, after=2800), tmp_path / "a.h5")
-    results = lisamesh.run(tmp_path / "a.h5", samples=100)
+    results = lisamesh.run(tmp_path / "a.h5", samples=100, **NAMED)
     assert results.sources[0].snr == pytest.approx(snr, rel=0.05)
 
 
-@pytest.mark.parametrize("late", [170, DAY / 2])
-def test_a_merger_after_the_data_end_is_measured_and_leaves_no_ghost(tmp_path, late):
+@pytest.mark.parametrize(("late", "options"), [(170, NAMED), (DAY / 2, {})])
+def test_a_merger_after_the_data_end_is_measured_and_leaves_no_ghost(tmp_path, late, options):
     arrival = all_columns(REF, EqualArmOrbit())["lisa_time"] - REF.coalescence_time
     lisamesh.simulate(simulation(before=8 * DAY, after=arrival - late), tmp_path / "a.h5")
-    (source,) = lisamesh.run(tmp_path / "a.h5", samples=300).sources
+    (source,) = lisamesh.run(tmp_path / "a.h5", samples=300, **options).sources
+    assert source.waveform == "IMRPhenomD"  # the harmonics are missed even before the merger
     assert_contains(source.samples, REF)
 
 
 def test_a_merger_just_before_the_data_end_is_measured(tmp_path):
     arrival = all_columns(REF, EqualArmOrbit())["lisa_time"] - REF.coalescence_time
     lisamesh.simulate(simulation(before=3 * DAY, after=arrival + 300), tmp_path / "a.h5")
-    assert_contains(lisamesh.run(tmp_path / "a.h5", samples=500).sources[0].samples, REF)
+    assert_contains(lisamesh.run(tmp_path / "a.h5", samples=500, **NAMED).sources[0].samples, REF)
 
 
 def test_fixing_everything_is_an_error(data_file):
@@ -235,6 +255,7 @@ def test_results_are_overwritten_only_on_request(data_file, finished_run, tmp_pa
     lisamesh.export(folder, "ldc")
     lisamesh.export(folder, "bilby")
     command = ["run", str(data_file), "-o", str(folder), "--samples", "100", "--no-report"]
+    command += ["--waveform", "IMRPhenomD"]
     assert main(command) == 1
     assert lisamesh.load_results(folder).settings["samples"] == 5000
     assert main([*command, "--overwrite"]) == 0

@@ -23,7 +23,7 @@ from lisamesh.physics.parameters import Source, chirp_mass
 from lisamesh.physics.signal import SignalModel
 from lisamesh.settings import Settings
 
-HEAVY = {"search": {"minimum_mass": 5e5}}  # a bank that takes no time
+HEAVY = {"search": {"minimum_mass": 5e5}, "waveform": "IMRPhenomD"}  # these take no time
 ARRIVAL, CHIRP = lisa_time(REF, EqualArmOrbit()), chirp_mass(*REF[:2])
 QUIET = Source(3e6, 1e6, 0.0, 0.1, 1e6, 0.5, 0.1, 0.2, 5.0, 0.7, 1e7 - DAY)
 
@@ -88,7 +88,9 @@ def test_a_light_source_too_faint_for_a_track_is_found():
 def test_a_merger_below_the_threshold_is_a_near_miss():
     record = record_of(with_snr(QUIET, 10))
     (found,) = search(record).sources
-    strict = {"search": HEAVY["search"] | {"false_alarm_rate": found.false_alarm_rate / 1e3}}
+    strict = HEAVY | {
+        "search": HEAVY["search"] | {"false_alarm_rate": found.false_alarm_rate / 1e3}
+    }
     results = search(record, strict)
     assert results.sources == []
     assert results.near_misses[0]["best_fit"]["lisa_time"] == pytest.approx(1e7 - DAY, abs=1000)

@@ -55,6 +55,8 @@ def starting_point(given: Mapping[str, float], record: TdiRecord) -> Array:
 
 class Analysis:
     def __init__(self, record: TdiRecord, settings: Settings, progress: Progress) -> None:
+        if settings.likelihood == "banded" and not settings.waveform:  # it holds one harmonic
+            settings = settings.model_copy(update={"waveform": "IMRPhenomD"})
         self.record, self.settings, self.progress = record, settings, progress
         self._priors = settings.priors
         if settings.waveform and not waveform_named(settings.waveform).has_spins:

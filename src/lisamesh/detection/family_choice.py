@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..likelihood.exact import ExactLikelihood
 from ..physics.parameters import Source
 from ..physics.waveforms import Waveform, dominant, waveform_named
 from .candidates import Candidate, landscape_about
@@ -26,6 +27,7 @@ _OUT_OF_THE_RACE = 40.0  # behind the leader, scaled up by the SNR² that is sti
 class _Fit(NamedTuple):
     source: Source
     peaks: list[Peak]
+    value: float  # ln L
     all_shapes_tried: bool
 
 
@@ -52,7 +54,31 @@ def _fits(residual: Residual, source: Candidate, families: Sequence[Waveform]) -
                 about = partial(landscape_about, data, source.fit, box=box, waveform=family)
                 landscape, peaks = over_all_shapes(model, start, about, landscape, peaks)
             best = max(best, peaks[0].value)
-        yield _Fit(landscape.source_at(peaks[0].point), distinct(peaks), thorough)
+        fit, gain = landscape.source_at(peaks[0].point), 0.0
+        if len(family.harmonics) > 1 and earlier.statistic.spectrum.cut:
+            fit, gain = _harmonics_unfitted(residual, source, family, fit)
+        yield _Fit(fit, distinct(peaks), peaks[0].value + gain, thorough)
+
+
+def _harmonics_unfitted(
+    residual: Residual, source: Candidate, family: Waveform, fit: Source
+) -> tuple[Source, float]:
+    """For a cut merger's (2,2) fit: the copy whose harmonics suit the data, and their gain in ln L.
+
+    Such a fit gives their size only roughly, so that is free, down to half.
+    """
+    exact = ExactLikelihood.around(
+        residual.with_source(source), residual.noise.along(fit), family, fit
+    )
+    bare = replace(exact.model, waveform=dominant(family)).series(fit, exact.grid)
+    left, copies = exact.weighted_data - exact.inverse_covariance(bare), []
+    for turn in np.pi / 2 * np.arange(4):
+        copy = fit._replace(psi=(fit.psi + turn) % np.pi, phase=(fit.phase + turn) % (2 * np.pi))
+        rest = exact.template(copy) - bare
+        overlap, norm = np.sum(rest * left), np.sum(rest * exact.inverse_covariance(rest)) + 1e-9
+        size = max(overlap / norm, 0.5)
+        copies.append((copy, float(size * overlap - size**2 * norm / 2)))
+    return max(copies, key=lambda pair: pair[1])
 
 
 def choose_family(sifter: Sifter) -> dict[str, float]:
@@ -66,7 +92,7 @@ def choose_family(sifter: Sifter) -> dict[str, float]:
     racing, powers = list(fits), np.cumsum([source.snr**2 for source in sources])
 
     def total(family: Waveform, count: int) -> float:
-        return sum(fit.peaks[0].value for fit in fits[family][:count])
+        return sum(fit.value for fit in fits[family][:count])
 
     def score(family: Waveform, count: int) -> float:
         handicap = _CLEARLY_BETTER + _BINNING_ERROR * sum(powers[count - 1 : count])
