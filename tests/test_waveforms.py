@@ -133,6 +133,17 @@ def test_edges_of_the_range_are_finite(changes):
     assert np.isfinite(exact_of(record_of()).evaluate(REF._replace(**changes).batch)).all()
 
 
+@pytest.mark.parametrize("family", ["IMRPhenomXAS", "IMRPhenomXHM", "IMRPhenomHM"])
+@given(
+    st.floats(1e5, 1e7),
+    st.sampled_from([1, 1 - 1e-9, 0.05]),
+    *[st.sampled_from([-0.99, 0, 0.99])] * 2,
+)
+def test_the_corners_of_masses_and_spins_are_finite(family, mass, ratio, spin_1, spin_2):
+    intrinsic, f = np.array([mass, ratio * mass, spin_1, spin_2]), np.geomspace(1e-4, 0.05, 9)
+    assert np.isfinite(waveform_named(family)(intrinsic, f)).all()
+
+
 def test_stellar_masses_are_refused_with_the_range():
     with pytest.raises(InputError, match="mass_1 = 30 must be from 100 to 1e"):
         record_of(REF._replace(mass_1=30.0, mass_2=30.0))

@@ -9,6 +9,7 @@ from ..likelihood.fstatistic import FStatistic
 from ..likelihood.harmonics import HarmonicStatistic, full_point_of
 from ..likelihood.spectrum import Spectrum
 from ..physics.constants import SOLAR_MASS
+from ..physics.frames import SKY_MODES, Orientation, sky_mode_image
 from ..physics.parameters import Source, from_smooth
 from ..physics.shifts import best_shift
 from ..physics.signal import SignalModel
@@ -19,8 +20,8 @@ from .harmonic_bank import MERGER_BAND, are_alike, merger_peaks
 from .peaks import Landscape, Peak, distinct, full_box, reach
 
 _SKIES, _FIRST_CLIMBS, _CLIMBS = 60, 3, 6
-_RECENTRINGS = 4
-_HOPELESS = 3  # times the reach of a rough fit
+_RECENTRINGS = 6
+FAR_BEHIND = 100.0  # in F, below a fit that leaves nothing; no better start makes that up
 _BANK_PEAKS, _BANK_SHARE = 6, 0.9  # of the best F, from which a peak of the bank is climbed
 _NEAR = 15.0  # in F, within which a peak may matter to the posterior
 
@@ -62,6 +63,15 @@ def _from_every_sky(
     return found
 
 
+def _in_other_sky_modes(landscape: Landscape, peak: Peak) -> list[Peak]:
+    found = []
+    for mode in SKY_MODES[1:]:
+        image = peak.point.copy()
+        image[[5, 6, 9]], image[7] = sky_mode_image(Orientation(*image[[5, 6, 9]]), image[7], *mode)
+        found.append(landscape.climb(image, rival=peak.value))
+    return found
+
+
 def with_harmonics(
     model: SignalModel,
     start: float,
@@ -69,18 +79,24 @@ def with_harmonics(
     peaks: list[Peak],
     rival: float = -np.inf,
 ) -> tuple[Landscape, list[Peak]]:
-    """From the (2,2) peaks, or from peaks with all harmonics. It gives up far below a rival F."""
+    """From peaks of (2,2), or of all harmonics. It gives up far below a clean `rival` F."""
     best = peaks[0].point
     for _ in range(_RECENTRINGS):
         landscape = harmonic_landscape(model, start, first, best)
         found = [landscape.climb(best)] if len(best) > 7 else []
-        known = max([rival, *(peak.value for peak in found)])
+        # A climb goes on while it could come within reach of this.
+        known = max([rival + reach(rival) - FAR_BEHIND, *(peak.value for peak in found)])
         climbs = _CLIMBS if len(best) > 7 else _FIRST_CLIMBS
         found += _from_every_sky(landscape, first, peaks, best, climbs, known)
         settled = len(best) > 7 and max(p.value for p in found) < found[0].value + 1
-        best = (found := distinct(found))[0].point
-        if settled or found[0].value < rival - _HOPELESS * reach(rival):
+        best, top = (found := distinct(found))[0]
+        if top < rival - FAR_BEHIND:
             break
+        if settled:
+            found = distinct(found + _in_other_sky_modes(landscape, found[0]))
+            if found[0].value < top + 1:
+                break
+            best = found[0].point
     return landscape, found
 
 
@@ -132,13 +148,17 @@ def over_all_shapes(
     return landscape, peaks
 
 
+def retimed(waveform: Waveform, statistic: FStatistic, points: Array) -> Array:
+    """Points near the centre of another family's statistic, on this family's clock."""
+    f, centre = statistic.frequencies, points[0]
+    phases = chirps(waveform, from_smooth(centre[None, :4]), f).phase[0] - statistic.chirp[1]
+    return points - best_shift(phases, f, statistic.density(centre)).delay * (np.arange(7) == 4)
+
+
 def in_family(
     waveform: Waveform, earlier: Landscape[FStatistic], points: Array
 ) -> tuple[Landscape[FStatistic], list[Peak]]:
     """The peaks of a family's (2,2). `points` are those of `earlier`, which is another family's."""
     statistic = earlier.statistic
     model = SignalModel(dominant(waveform), statistic.model.detector)
-    f, centre = statistic.frequencies, points[0]
-    phases = chirps(model.waveform, from_smooth(centre[None, :4]), f).phase[0] - statistic.chirp[1]
-    delay = best_shift(phases, f, statistic.density(centre)).delay
-    return climb_again(model, earlier.box, statistic.spectrum, points - delay * (np.arange(7) == 4))
+    return climb_again(model, earlier.box, statistic.spectrum, retimed(waveform, statistic, points))

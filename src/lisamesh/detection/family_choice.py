@@ -7,12 +7,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..arrays import Array
 from ..likelihood.exact import ExactLikelihood
 from ..physics.parameters import Source
 from ..physics.waveforms import Waveform, dominant, waveform_named
 from .candidates import Candidate, landscape_about
-from .families import has_harmonics_to_fit, in_family, over_all_shapes, with_harmonics
-from .peaks import Landscape, Peak, distinct, reach, search_box
+from .families import (
+    FAR_BEHIND,
+    has_harmonics_to_fit,
+    in_family,
+    over_all_shapes,
+    retimed,
+    with_harmonics,
+)
+from .peaks import Landscape, Peak, distinct, search_box
 from .residual import Residual
 from .sifting import Sifter
 
@@ -21,6 +29,7 @@ _DEFAULT, _OTHERS = "IMRPhenomXHM", (FIRST_FAMILY, "IMRPhenomXAS", "IMRPhenomHM"
 _WIDEST_OF_FIRST = "IMRPhenomHM"  # has the first family's (2,2), and the most harmonics
 # In ln L. If the default is right, noise favours another by this much once in 30,000 times.
 _CLEARLY_BETTER, _BINNING_ERROR = 8.0, 1e-5  # the second is a share of the SNR²
+_SEEN = 4.0  # SNR
 _OUT_OF_THE_RACE = 40.0  # behind the leader, scaled up by the SNR² that is still to come
 
 
@@ -41,19 +50,24 @@ def _fits(residual: Residual, source: Candidate, families: Sequence[Waveform]) -
     bare: dict[Waveform, tuple[Landscape, list[Peak]]] = {}
     for alone in dict.fromkeys(map(dominant, families)):
         bare[alone] = in_family(alone, earlier, source.peaks[:, :7])
-    best, (first, top) = -np.inf, max(bare.values(), key=lambda found: found[1][0].value)
+    clean, (first, top) = -np.inf, max(bare.values(), key=lambda found: found[1][0].value)
     if first.statistic.excess(top[0].point) < 0:  # a fit that leaves nothing is hard to beat
-        best = top[0].value
+        clean = top[0].value
+    explored: Array | None = None
+    about, start = partial(landscape_about, data, source.fit, box=box), data.limits[0]
     for family in families:
         (landscape, peaks), model = bare[dominant(family)], replace(data.model, waveform=family)
         thorough = False
         if has_harmonics_to_fit(family, earlier.statistic.spectrum):
-            start = data.limits[0]
-            landscape, peaks = with_harmonics(model, start, landscape, peaks, best)
-            if thorough := peaks[0].value > best - reach(best) and family == widest:
-                about = partial(landscape_about, data, source.fit, box=box, waveform=family)
-                landscape, peaks = over_all_shapes(model, start, about, landscape, peaks)
-            best = max(best, peaks[0].value)
+            if family != widest and explored is not None:
+                # Strong harmonics mislead the (2,2) fit, and the default family has got past that.
+                points = retimed(family, about(explored[0], waveform=widest).statistic, explored)
+                landscape, peaks = about(points[0], waveform=family), [Peak(p, 0.0) for p in points]
+            landscape, peaks = with_harmonics(model, start, landscape, peaks, clean)
+            if thorough := family == widest and peaks[0].value > clean - FAR_BEHIND:
+                own = partial(about, waveform=family)
+                landscape, peaks = over_all_shapes(model, start, own, landscape, peaks)
+                explored = np.array([peak.point[:7] for peak in peaks])
         fit, gain = landscape.source_at(peaks[0].point), 0.0
         if len(family.harmonics) > 1 and earlier.statistic.spectrum.cut:
             fit, gain = _harmonics_unfitted(residual, source, family, fit)
@@ -65,7 +79,8 @@ def _harmonics_unfitted(
 ) -> tuple[Source, float]:
     """For a cut merger's (2,2) fit: the copy whose harmonics suit the data, and their gain in ln L.
 
-    Such a fit gives their size only roughly, so that is free, down to half.
+    Such a fit gives their size only roughly, so that is free. Unless they are seen, it is at least
+    half.
     """
     exact = ExactLikelihood.around(
         residual.with_source(source), residual.noise.along(fit), family, fit
@@ -76,7 +91,7 @@ def _harmonics_unfitted(
         copy = fit._replace(psi=(fit.psi + turn) % np.pi, phase=(fit.phase + turn) % (2 * np.pi))
         rest = exact.template(copy) - bare
         overlap, norm = np.sum(rest * left), np.sum(rest * exact.inverse_covariance(rest)) + 1e-9
-        size = max(overlap / norm, 0.5)
+        size = overlap / norm if overlap > _SEEN * np.sqrt(norm) else max(overlap / norm, 0.5)
         copies.append((copy, float(size * overlap - size**2 * norm / 2)))
     return max(copies, key=lambda pair: pair[1])
 

@@ -13,7 +13,7 @@ from .harmonics import QUADRUPOLE, Y22, Harmonic
 
 Mode = tuple[int, int]
 
-_EQUAL = 1e-9
+_EQUAL = 1e-6
 _MEGAPARSEC_SI = 1e6 * lal.PC_SI
 _NUDGES = np.array([1 - 1e-5, 1, 1 + 1e-5])
 _peak_frequency = lru_cache(4096)(lalsimulation.IMRPhenomDGetPeakFreq)  # as slow as a waveform
@@ -48,8 +48,9 @@ class Phenom(ABC):
 
     def __call__(self, intrinsic: Array, frequencies: Array) -> Array:
         mass_1, mass_2, spin_1, spin_2 = intrinsic.tolist()
-        if abs(mass_2 / mass_1 - 1) < _EQUAL:  # where LAL gives odd harmonics no phase
-            mass_2 = mass_1 * (1 - _EQUAL)
+        # At equal masses LAL gives odd harmonics no phase, and its η can round to over 1/4.
+        if abs(mass_2 / mass_1 - 1) < _EQUAL:
+            mass_1, mass_2 = ((mass_1 + mass_2) / 2 * (1 + side * _EQUAL) for side in (0.5, -0.5))
         binary = mass_1 * lal.MSUN_SI, mass_2 * lal.MSUN_SI, spin_1, spin_2
         return self._strain(binary, self.reference_frequency(intrinsic), frequencies)
 
