@@ -164,6 +164,7 @@ def with_posterior(
             "rebuilds": posterior.rebuilds,
             "frequencies": len(meshfree.compression.frequencies),
             "nodes": meshfree.interpolant.nodes.shape[1],
+            "patches": meshfree.interpolant.sites.shape[1],
             "rank": meshfree.interpolant.rank,
             "sampler": settings.sampler,
             **posterior.details,
