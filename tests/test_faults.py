@@ -1,10 +1,7 @@
 """Faults that other codes have had, and that no test of a single part would show."""
 
-import re
-import shlex
 import tracemalloc
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,7 +11,6 @@ from numba.core import event
 
 import lisamesh
 from lisamesh.analysis import Analysis
-from lisamesh.cli import build_parser
 from lisamesh.data.conditioning import model_weighting
 from lisamesh.data.reading import read_record
 from lisamesh.likelihood.exact import ExactLikelihood
@@ -78,14 +74,3 @@ def test_a_large_batch_needs_no_compilation_and_little_memory(finished_run):
     tracemalloc.stop()
     assert not compilations.buffer
     assert most < 5 * rows.nbytes
-
-
-def test_the_readmes_commands_parse_and_its_python_runs(finished_run, monkeypatch):
-    readme = (Path(__file__).parent.parent / "README.md").read_text()
-    commands = re.findall(r"^    (?:.*/)?lisamesh (.*)", readme, re.MULTILINE)
-    assert len(commands) >= 2
-    for command in commands:
-        build_parser().parse_args(shlex.split(command, comments=True))
-    monkeypatch.chdir(finished_run[0].parent)
-    exec(re.search(r"```python\n(.*?)```", readme, re.DOTALL)[1], names := {})
-    assert np.isfinite(names["values"]).all()

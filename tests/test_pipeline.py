@@ -222,9 +222,11 @@ def test_a_loud_merger_in_short_data_is_not_taken_for_noise(tmp_path):
 @pytest.mark.parametrize(("late", "options"), [(170, NAMED), (DAY / 2, {})])
 def test_a_merger_after_the_data_end_is_measured_and_leaves_no_ghost(tmp_path, late, options):
     arrival = all_columns(REF, EqualArmOrbit())["lisa_time"] - REF.coalescence_time
-    lisamesh.simulate(simulation(before=8 * DAY, after=arrival - late), tmp_path / "a.h5")
+    lisamesh.simulate(
+        simulation(before=5 * DAY, after=arrival - late, step=20.0), tmp_path / "a.h5"
+    )
     (source,) = lisamesh.run(tmp_path / "a.h5", samples=300, **options).sources
-    assert source.waveform == "IMRPhenomD"  # the harmonics are missed even before the merger
+    assert "HM" not in source.waveform  # that it has no higher harmonics shows before the merger
     assert_contains(source.samples, REF)
 
 

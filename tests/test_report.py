@@ -20,7 +20,7 @@ from scipy.stats import norm
 import lisamesh
 from lisamesh.cli import main
 from lisamesh.data.reading import read_record
-from lisamesh.data.sangria import _catalogue
+from lisamesh.data.sangria import challenge_fields
 from lisamesh.physics.constants import DAY
 from lisamesh.physics.frames import all_columns
 from lisamesh.physics.parameters import Source
@@ -71,7 +71,7 @@ def test_intervals_cross_a_seam_with_their_truth_and_round_to_their_width():
 
 
 def test_the_challenges_angles_match_a_published_source():
-    fields = _catalogue(REF) | {
+    fields = challenge_fields(REF) | {
         "EclipticLatitude": -0.30300442294174235,
         "EclipticLongitude": 1.2925183861048521,
     }
@@ -86,7 +86,7 @@ def test_the_challenges_angles_match_a_published_source():
 def test_every_form_of_truth_gives_the_same(results, data_file, tmp_path):
     with h5py.File(tmp_path / "radler.h5", "w") as file:
         group = file.create_group("H5LISA/GWSources/MBHB-0")
-        group.update(_catalogue(REF) | {"Distance": 18.0, "hphcData": np.zeros((4, 3))})
+        group.update(challenge_fields(REF) | {"Distance": 18.0, "hphcData": np.zeros((4, 3))})
     with h5py.File(data_file) as ours, h5py.File(tmp_path / "spritz.h5", "w") as file:
         file["sky/cat"] = ours["sky/mbhb/cat"][0, 0]
     swapped = REF._replace(mass_1=5e5, mass_2=1e6, spin_1z=0.4, spin_2z=0.2, phase=1.3 - np.pi)

@@ -130,7 +130,9 @@ def test_sparse_phase_equals_densely_unwrapped_phase(intrinsic):
     ],
 )
 def test_edges_of_the_range_are_finite(changes):
-    assert np.isfinite(exact_of(record_of()).evaluate(REF._replace(**changes).batch)).all()
+    assert np.isfinite(
+        exact_of(record_of(step=100.0)).evaluate(REF._replace(**changes).batch)
+    ).all()
 
 
 @pytest.mark.parametrize("family", ["IMRPhenomXAS", "IMRPhenomXHM", "IMRPhenomHM"])
