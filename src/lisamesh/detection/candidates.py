@@ -14,6 +14,7 @@ from ..physics.parameters import Source, from_smooth
 from ..physics.waveforms import Waveform, dominant
 from .chains import look_further, run_chains
 from .families import (
+    FAR_BEHIND,
     harmonic_landscape,
     has_harmonics_to_fit,
     over_all_shapes,
@@ -26,6 +27,7 @@ from .whitened import WhitenedData
 from .zoom import zoom
 
 _FURTHER_LOOKS = 2  # for a fit that leaves too much; a waveform that is wrong always will
+_MORE_EFFORT = 4
 
 
 @dataclass(eq=False)
@@ -43,6 +45,7 @@ class Candidate:
     rejection: str = ""  # why it is only a near miss
     further_looks: int = 0
     all_shapes_tried: bool = False  # with higher harmonics
+    fits_poorly: bool = False
 
     @property
     def statistic(self) -> float:
@@ -141,21 +144,24 @@ def refit(residual: WhitenedData, candidate: Candidate, enough: float) -> float:
     best: tuple[Landscape, list[Peak]] = landscape, peaks
     if harmonics:
         old, start = full_point_of(candidate.fit, model.detector.orbit), residual.limits[0]
-        if first_time := candidate.peaks.shape[1] == 7:
-            best = with_harmonics(model, start, landscape, distinct(peaks))
-        else:
+        if candidate.peaks.shape[1] > 7:
             full = harmonic_landscape(model, start, landscape, old)
-            best = full, distinct([full.climb(point) for point in candidate.peaks])
+            best = full, [full.climb(point) for point in candidate.peaks]
+        peaks, effort = distinct(best[1]), _MORE_EFFORT if candidate.fits_poorly else 1
+        # A sky that was chosen while the masses were still far out must be chosen again.
+        moved = peaks[0].value > candidate.snr**2 / 2 + FAR_BEHIND
+        if afresh := moved or not candidate.all_shapes_tried:
+            best = with_harmonics(model, start, landscape, peaks, effort=effort)
         if not candidate.all_shapes_tried:
-            about = partial(landscape_about, residual, candidate.fit, box=box)
-            before, best = best[1][0].point, over_all_shapes(model, start, about, *best)
+            about, before = partial(landscape_about, residual, candidate.fit, box=box), best[1][0]
+            best = over_all_shapes(model, start, about, *best, effort)
             # After a move to another peak, the bank is tried about that one too.
-            candidate.all_shapes_tried, first_time = bool(are_alike(best[1][0].point, before)), True
+            candidate.all_shapes_tried = bool(are_alike(best[1][0].point, before.point))
     fit, points, candidate.snr, candidate.chi_squared, candidate.is_cut = summary(
         best[0], distinct(best[1])
     )
     if harmonics:
-        gain = max(candidate.snr**2 / 2 - best[0].heights(old[None])[0], enough * first_time)
+        gain = max(candidate.snr**2 / 2 - best[0].heights(old[None])[0], enough * afresh)
     else:
         earlier, after = (
             spectrum.log_likelihood(model.spectrum(source, spectrum.frequencies, spectrum.time))

@@ -78,6 +78,7 @@ def with_harmonics(
     first: Landscape[FStatistic],
     peaks: list[Peak],
     rival: float = -np.inf,
+    effort: int = 1,
 ) -> tuple[Landscape, list[Peak]]:
     """From peaks of (2,2), or of all harmonics. It gives up far below a clean `rival` F."""
     best = peaks[0].point
@@ -86,7 +87,7 @@ def with_harmonics(
         found = [landscape.climb(best)] if len(best) > 7 else []
         # A climb goes on while it could come within reach of this.
         known = max([rival + reach(rival) - FAR_BEHIND, *(peak.value for peak in found)])
-        climbs = _CLIMBS if len(best) > 7 else _FIRST_CLIMBS
+        climbs = effort * _CLIMBS if len(best) > 7 else _FIRST_CLIMBS
         found += _from_every_sky(landscape, first, peaks, best, climbs, known)
         settled = len(best) > 7 and max(p.value for p in found) < found[0].value + 1
         best, top = (found := distinct(found))[0]
@@ -106,6 +107,7 @@ def over_all_shapes(
     about: Callable[[Array], Landscape[FStatistic]],
     landscape: Landscape,
     peaks: list[Peak],
+    effort: int = 1,
 ) -> tuple[Landscape, list[Peak]]:
     """These peaks, or higher ones that a bank with all harmonics leads to.
 
@@ -119,13 +121,13 @@ def over_all_shapes(
         return Landscape(HarmonicStatistic(model, part, centre, start), box)
 
     to_beat, rivals = float(on(band, top.point).heights(top.point[None])[0]), []
-    bank = merger_peaks(model, spectrum, top.point, _BANK_PEAKS)
+    bank = merger_peaks(model, spectrum, top.point, effort * _BANK_PEAKS)
     for point, value in bank:
         if value < _BANK_SHARE * max(bank[0].value, to_beat) - _NEAR or are_alike(point, top.point):
             continue
         first = Landscape(FStatistic(alone, band, point), box[:, :7])
         found = distinct(_from_every_sky(on(band, point), first, [], point, 2, to_beat))[0]
-        if found.value > to_beat - _NEAR and not are_alike(found.point, top.point):
+        if found.value > to_beat + (1 if are_alike(found.point, top.point) else -_NEAR):
             rivals.append(found)
     for point, _ in distinct(rivals):
         whole = (first := about(point)).statistic.spectrum

@@ -19,7 +19,7 @@ from ..settings import Settings
 from .bank import Group, place_templates
 from .candidates import Candidate
 from .family_choice import FIRST_FAMILY, choose_family
-from .matched_filter import LOUDEST_NOISE, MatchedFilter
+from .matched_filter import LOUDEST_NOISE, LOUDEST_RESIDUAL, MatchedFilter
 from .residual import Residual
 from .sifting import INCONSISTENT, TOO_FAINT, Sifter
 from .significance import Background, is_consistent
@@ -99,6 +99,22 @@ class Search:
             if self.residual.waveform != earlier:
                 self._settle(sifter, sifter.sources)
                 self._screen_mergers(sifter)
+        if len(self.residual.waveform.harmonics) > 1:
+            self._try_harder(sifter)
+
+    def _try_harder(self, sifter: Sifter) -> None:
+        """Once, for each fit with harmonics that leaves a signal and so may be on a false peak."""
+        fresh = (s for s in sifter.sources if not (s.fits_poorly or s.is_cut))
+        if poor := [s for s in fresh if self._left_by(sifter, s) > LOUDEST_RESIDUAL]:
+            for source in poor:
+                source.fits_poorly, source.all_shapes_tried = True, False
+            if sifter.refit(poor):
+                self._settle(sifter, poor)
+
+    @staticmethod
+    def _left_by(sifter: Sifter, source: Candidate) -> float:
+        levels = np.full(len(sifter.filter.bank), LOUDEST_NOISE)
+        return float(sifter.left_by(source, levels)["snr"].max(initial=0))
 
     def _take_loud(self, sifter: Sifter) -> None:
         """With the heavy templates, and those that the tracks point to."""
@@ -207,6 +223,5 @@ class Search:
 
     def _finished(self, sifter: Sifter) -> list[Candidate]:
         for source in sifter.sources:
-            left = sifter.left_by(source, np.full(len(sifter.filter.bank), LOUDEST_NOISE))["snr"]
-            source.residual_snr = float(left.max(initial=0))
+            source.residual_snr = self._left_by(sifter, source)
         return sorted(sifter.sources, key=lambda source: -source.snr)

@@ -110,6 +110,8 @@ def score(source: Array, wave: Array, arrays: tuple, scratch: tuple) -> tuple[fl
                 along += vectors[row, i] * delta[block, i]
         loss += strengths[k] * along * along
 
+    if loss < -1:  # far from the posterior, the correction for an end or a gap can overshoot
+        return -np.inf, False
     missed = _unresolved(turns, power)
     resolved = math.sqrt(missed) + missed < 0.1 + 2e-3 * loss
     physical = 0 < source[4] < np.inf and 0 <= source[5] <= np.pi and abs(source[9]) <= np.pi / 2
