@@ -92,3 +92,12 @@ def test_strong_harmonics_do_not_lead_the_fit_to_a_false_peak(tmp_path):
     assert found.waveform == "IMRPhenomXHM" and not found.warnings
     assert found.snr == pytest.approx(snr, rel=0.05)
     assert found.best_fit["mass_2"] == pytest.approx(source.mass_2, rel=0.05)
+
+
+def test_harmonics_are_seen_before_the_merger(tmp_path):
+    source = SOURCE._replace(luminosity_distance=1e4)
+    settings = simulation(source, after=-DAY / 4, step=20.0, waveform="IMRPhenomXHM")
+    lisamesh.simulate(settings, tmp_path / "data.h5")
+    results = lisamesh.search(tmp_path / "data.h5", config={"search": {"minimum_mass": 1e6}})
+    gains = results.data["waveform_comparison"]
+    assert len(results.sources) == 1 and gains["IMRPhenomXHM"] > gains["IMRPhenomXAS"] + 100

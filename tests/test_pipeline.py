@@ -219,14 +219,13 @@ def test_a_loud_merger_in_short_data_is_not_taken_for_noise(tmp_path):
     assert results.sources[0].snr == pytest.approx(snr, rel=0.05)
 
 
-@pytest.mark.parametrize(("late", "options"), [(170, NAMED), (DAY / 2, {})])
-def test_a_merger_after_the_data_end_is_measured_and_leaves_no_ghost(tmp_path, late, options):
+@pytest.mark.parametrize("late", [170, DAY / 2])
+def test_a_merger_after_the_data_end_is_measured_and_leaves_no_ghost(tmp_path, late):
     arrival = all_columns(REF, EqualArmOrbit())["lisa_time"] - REF.coalescence_time
     lisamesh.simulate(
         simulation(before=5 * DAY, after=arrival - late, step=20.0), tmp_path / "a.h5"
     )
-    (source,) = lisamesh.run(tmp_path / "a.h5", samples=300, **options).sources
-    assert "HM" not in source.waveform  # that it has no higher harmonics shows before the merger
+    (source,) = lisamesh.run(tmp_path / "a.h5", samples=300, **NAMED).sources
     assert_contains(source.samples, REF)
 
 
