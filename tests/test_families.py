@@ -95,9 +95,9 @@ def test_strong_harmonics_do_not_lead_the_fit_to_a_false_peak(tmp_path):
 
 
 def test_harmonics_are_seen_before_the_merger(tmp_path):
-    source = SOURCE._replace(luminosity_distance=1e4)
+    source = SOURCE._replace(luminosity_distance=4e4)
     settings = simulation(source, after=-DAY / 4, step=20.0, waveform="IMRPhenomXHM")
     lisamesh.simulate(settings, tmp_path / "data.h5")
     results = lisamesh.search(tmp_path / "data.h5", config={"search": {"minimum_mass": 1e6}})
     gains = results.data["waveform_comparison"]
-    assert len(results.sources) == 1 and gains["IMRPhenomXHM"] > gains["IMRPhenomXAS"] + 100
+    assert len(results.sources) == 1 and gains["IMRPhenomXHM"] > gains["IMRPhenomXAS"] + 20
