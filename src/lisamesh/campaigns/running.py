@@ -59,7 +59,9 @@ def _finished(folder: Path, trials: Sequence[Trial], overwrite: bool) -> dict[in
     if others and not (overwrite or (folder / _ROWS).is_dir()):
         raise InputError(f"{folder} already exists. Choose another folder, or pass --overwrite.")
     rows = {}
-    for trial in () if overwrite else trials:
+    for path in (folder / _ROWS).glob("[0-9]*.json") if overwrite else ():
+        path.unlink()
+    for trial in trials:
         if (path := folder / _ROWS / f"{trial.number}.json").exists():
             try:
                 stored = json.loads(path.read_bytes())

@@ -51,7 +51,7 @@ class GpuLikelihood(LocalLikelihood):
     def __init__(self, meshfree: MeshfreeLikelihood) -> None:
         if not cuda.is_available():
             raise InputError("No CUDA GPU can be used. Install lisamesh[gpu], or use device='cpu'.")
-        self.orbit, self.fallback = meshfree.orbit, meshfree.fallback
+        self.orbit, self.fallback, self._mended = meshfree.orbit, meshfree.fallback, meshfree.mended
         arrays = meshfree.compression.arrays
         self._kernel = _compile(*meshfree.scratch_sizes(), *kernel.scratch_shapes(arrays))
         self._tables = [
@@ -60,7 +60,7 @@ class GpuLikelihood(LocalLikelihood):
         ]
 
     def launch(self, sources: Any) -> tuple[Any, Any]:
-        """`attempt` for sources that are already on the GPU. The results stay there."""
+        """The kernel, for sources that are already on the GPU. The results stay there."""
         values, trusted = (cuda.device_array(len(sources), kind) for kind in (float, bool))
         blocks = -(-len(sources) // _THREADS_PER_BLOCK)
         self._kernel[blocks, _THREADS_PER_BLOCK](sources, *self._tables, values, trusted)
@@ -68,4 +68,4 @@ class GpuLikelihood(LocalLikelihood):
 
     def attempt(self, sources: Array) -> tuple[Array, Array]:
         values, trusted = self.launch(cuda.to_device(np.ascontiguousarray(sources)))
-        return values.copy_to_host(), trusted.copy_to_host()
+        return self._mended(sources, values.copy_to_host(), trusted.copy_to_host())

@@ -89,6 +89,10 @@ class MeshfreeLikelihood(LocalLikelihood):
             )  # fmt: skip
 
         in_shares(work, len(sources), _VALUES_FOR_A_THREAD // wave + 1)
+        return self.mended(sources, values, trusted)
+
+    def mended(self, sources: Array, values: Array, trusted: Array) -> tuple[Array, Array]:
+        """The kernel's results, with sparse in their place where the waveform jumps."""
         if self.interpolant.marks is not None:
             torn = np.flatnonzero(np.isfinite(values))
             torn = torn[self.interpolant.is_torn(to_smooth(sources[torn, :4]))]
