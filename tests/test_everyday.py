@@ -172,6 +172,7 @@ def test_reweighting_refuses_what_samples_cannot_tell(faint):
         assert lost.samples is None and "No posterior" in lost.warnings[0]
 
 
+@pytest.mark.long
 def test_the_manuals_own_waveform_equals_quadrature(faint, monkeypatch):
     monkeypatch.setattr(lisamesh, "load_results", lambda _: faint)
     page, names = (Path(__file__).parent.parent / "docs" / "python.md").read_text("utf-8"), {}

@@ -82,6 +82,7 @@ def test_higher_harmonics_are_noticed_fitted_and_sampled(orbit_file, tmp_path):
         found.likelihood("banded")
 
 
+@pytest.mark.long
 def test_strong_harmonics_do_not_lead_the_fit_to_a_false_peak(tmp_path):
     """The (2,2) harmonic alone fits this binary best at 2.6 times its chirp mass."""
     source = Source(1.43e6, 8.1e4, -0.27, 0.49, 19500.0, 1.94, 0.04, 3.97, 4.15, 0.03, 9331123.0)
@@ -94,6 +95,7 @@ def test_strong_harmonics_do_not_lead_the_fit_to_a_false_peak(tmp_path):
     assert found.best_fit["mass_2"] == pytest.approx(source.mass_2, rel=0.05)
 
 
+@pytest.mark.long
 def test_harmonics_are_seen_before_the_merger(tmp_path):
     source = SOURCE._replace(luminosity_distance=4e4)
     settings = simulation(source, after=-DAY / 4, step=20.0, waveform="IMRPhenomXHM")

@@ -158,6 +158,7 @@ def test_a_heavy_merger_along_an_arm_is_no_glitch(masses, snr, name):
     assert suspect.as_glitch(np.empty(0, TRIGGER)) is None
 
 
+@pytest.mark.long
 def test_harmonics_that_a_fit_leaves_are_no_glitch():
     edge_on = with_snr(REF._replace(mass_1=3e6, mass_2=2e6, iota=1.5), 300)
     record = record_of(edge_on, waveform="IMRPhenomXHM", before=2 * DAY, step=20.0)

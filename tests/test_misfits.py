@@ -40,7 +40,7 @@ def eccentric():
     return times, strain * (1 + eccentricity * (2.25 * anomaly - 0.75 / anomaly))
 
 
-@pytest.mark.parametrize("binary", [precessing, eccentric])
+@pytest.mark.parametrize("binary", [precessing, pytest.param(eccentric, marks=pytest.mark.long)])
 def test_found_once_and_marked(binary):
     times, strain = binary()
     spline, record = CubicSpline(-times[::-1], strain[::-1]), record_of(before=DAY, sources=[])

@@ -208,6 +208,7 @@ def test_a_model_that_does_not_fit_is_marked(tmp_path):
     assert any("do not trust" in warning for warning in source.warnings)
 
 
+@pytest.mark.long
 def test_a_prior_that_excludes_the_source_never_passes_in_silence(data_file):
     (source,) = lisamesh.run(data_file, no_spins=True, samples=100, **NAMED).sources
     assert any("do not trust" in text or "priors exclude" in text for text in source.warnings)
@@ -219,7 +220,7 @@ def test_a_loud_merger_in_short_data_is_not_taken_for_noise(tmp_path):
     assert results.sources[0].snr == pytest.approx(snr, rel=0.05)
 
 
-@pytest.mark.parametrize("late", [170, DAY / 2])
+@pytest.mark.parametrize("late", [pytest.param(170, marks=pytest.mark.long), DAY / 2])
 def test_a_merger_after_the_data_end_is_measured_and_leaves_no_ghost(tmp_path, late):
     arrival = all_columns(REF, EqualArmOrbit())["lisa_time"] - REF.coalescence_time
     lisamesh.simulate(
