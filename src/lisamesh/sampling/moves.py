@@ -10,7 +10,7 @@ from .charts import FittedChart
 from .mixture import Mixture
 from .target import Density, Population, Symmetric
 
-_SAME_SHEET = 0.7  # of the redraws of only some coordinates
+_SAME_SHEET = 0.6  # of redraws; a walker on a sheet with low odds would otherwise be stuck
 
 
 class Move(Protocol):
@@ -39,11 +39,7 @@ class Redraw(_BlockMove):
     """An independent draw from the mixture. It crosses between modes."""
 
     def _propose(self, y: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-        proposed, whole = (
-            self.mixture.draw(len(y), rng),
-            len(self.block) == len(self.chart.chart.periods),
-        )
-        stays = rng.random(len(y)) < (0 if whole else _SAME_SHEET)
+        proposed, stays = self.mixture.draw(len(y), rng), rng.random(len(y)) < _SAME_SHEET
         proposed[stays, -1] = y[stays, -1]
         back, forth = np.split(
             self.mixture.log_density(np.vstack([y, proposed]), np.tile(stays, 2)), 2
