@@ -9,7 +9,6 @@ from common import REF, exact_of, record_of
 from lisamesh import InputError
 from lisamesh.likelihood.compression import Compression
 from lisamesh.likelihood.meshfree import MeshfreeLikelihood, choose_probes
-from lisamesh.likelihood.sparse import SparseLikelihood
 from lisamesh.physics.constants import DAY
 from lisamesh.physics.frames import lisa_time
 from lisamesh.physics.parameters import Source
@@ -76,11 +75,7 @@ def test_many_harmonics_with_their_cross_terms(cloud):
     record = replace(noise, channels=noise.channels + noise.signal_of(REF, waveform))
     offsets = cloud[:, 4:] - REF.batch[:, 4:]
     near = cloud[(abs(offsets[:, 1:6]) < 0.5).all(axis=1)]
-    # Sparse, because LAL's jumps are the business of the run's check and its reweighting.
-    exact = exact_of(record, waveform=waveform)
-    sparse = SparseLikelihood(Compression(exact, REF, choose_probes(near), 0.007))
-    values, trusted = sparse.attempt(near[:30])
-    assert trusted.all() and np.abs(values - exact.evaluate(near[:30])).max() < 0.05
+    assert largest_error(exact_of(record, waveform=waveform), near)[0] < 0.05
 
 
 @pytest.mark.parametrize("start", [0.0, 1e7])
