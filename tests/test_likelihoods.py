@@ -9,6 +9,7 @@ from common import REF, exact_of, record_of
 from lisamesh import InputError
 from lisamesh.likelihood.compression import Compression
 from lisamesh.likelihood.meshfree import MeshfreeLikelihood, choose_probes
+from lisamesh.likelihood.sparse import SparseLikelihood
 from lisamesh.physics.constants import DAY
 from lisamesh.physics.frames import lisa_time
 from lisamesh.physics.parameters import Source
@@ -75,7 +76,10 @@ def test_many_harmonics_with_their_cross_terms(cloud):
     record = replace(noise, channels=noise.channels + noise.signal_of(REF, waveform))
     offsets = cloud[:, 4:] - REF.batch[:, 4:]
     near = cloud[(abs(offsets[:, 1:6]) < 0.5).all(axis=1)]
-    assert largest_error(exact_of(record, waveform=waveform), near)[0] < 0.05
+    # The cloud is IMRPhenomD's. The error is absolute only where these data have their posterior.
+    exact = exact_of(record, waveform=waveform)
+    rough = SparseLikelihood(Compression(exact, REF, choose_probes(near), 0.1)).attempt(near)[0]
+    assert largest_error(exact, near[rough > rough.max() - 32])[0] < 0.05
 
 
 @pytest.mark.parametrize("start", [0.0, 1e7])
