@@ -72,7 +72,7 @@ def assert_distributed(points, effective):
 def test_every_move_leaves_the_distribution_alone():
     rng, target = np.random.default_rng(0), Known()
     badly_fitted = target.draw(2000, rng) * [1, 1.05, 1, 1]
-    for move in Sweep(target, badly_fitted, 6, rng).moves:
+    for move in Sweep(target, target.evaluate(badly_fitted), 1.0, 6, rng).moves:
         start = population = target.evaluate(target.draw(4000, rng))
         for _ in range(12):
             population = metropolis(target, population, move, 1.0, rng)

@@ -3,15 +3,18 @@
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
+from typing import Any, TypeVar
 
 import scipy.fft
 import scipy.linalg  # loads its BLAS, so that the limit reaches it
 from threadpoolctl import threadpool_limits
+
+_Result = TypeVar("_Result")
 
 # Each thread holds its own buffers, and more than four gain little.
 _MOST_THREADS = ContextVar("most_threads", default=4)
@@ -27,14 +30,26 @@ def thread_count() -> int:
     return min(core_count(), _MOST_THREADS.get())
 
 
+def mapped(work: Callable[..., _Result], *arguments: Sequence[Any]) -> list[_Result]:
+    """As `map`, on the threads allowed. It gains only where `work` releases the GIL."""
+    calls = list(zip(*arguments, strict=True))
+    if (threads := min(thread_count(), len(calls))) < 2:
+        return [work(*call) for call in calls]
+
+    def share(first: int) -> list[_Result]:
+        return [work(*call) for call in calls[first::threads]]
+
+    others = _pool(os.getpid()).map(share, range(1, threads))
+    shares = [share(0), *others]
+    return [shares[k % threads][k // threads] for k in range(len(calls))]
+
+
 def in_shares(work: Callable[[slice], None], count: int, least: int) -> None:
-    """Share `count` rows among threads, `least` or more each. `work` must release the GIL."""
-    if count < 2 * least or (threads := min(thread_count(), count // least)) < 2:
+    """Share `count` rows among threads, `least` or more each."""
+    if count < 2 * least:
         return work(slice(None))
-    first, *rest = (slice(count * k // threads, count * (k + 1) // threads) for k in range(threads))
-    others = _pool(os.getpid()).map(work, rest)
-    work(first)
-    list(others)
+    threads = min(thread_count(), count // least)
+    mapped(work, [slice(count * k // threads, count * (k + 1) // threads) for k in range(threads)])
 
 
 @cache

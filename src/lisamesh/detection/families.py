@@ -21,6 +21,7 @@ from .peaks import Landscape, Peak, distinct, full_box, reach
 
 _SKIES, _FIRST_CLIMBS, _CLIMBS = 60, 3, 6
 _RECENTRINGS = 6
+_ORIENTATIONS = 8192
 FAR_BEHIND = 100.0  # in F, below a fit that leaves nothing; no better start makes that up
 _BANK_PEAKS, _BANK_SHARE = 6, 0.9  # of the best F, from which a peak of the bank is climbed
 _NEAR = 15.0  # in F, within which a peak may matter to the posterior
@@ -63,6 +64,20 @@ def _from_every_sky(
     return found
 
 
+def _from_anywhere(landscape: Landscape, best: Peak) -> list[Peak]:
+    """Where the higher harmonics are as loud as (2,2), its skies and angles are no guide."""
+    statistic, found = landscape.statistic, [best]
+    angles = np.random.default_rng(0).random((5, _ORIENTATIONS))
+    seeds = np.tile(best.point, (_ORIENTATIONS, 1))
+    seeds[:, [5, 9, 10]] = angles[:3].T * [2 * np.pi, np.pi, 2 * np.pi]
+    seeds[:, 6], seeds[:, 7] = np.arcsin(2 * angles[3] - 1), np.arccos(2 * angles[4] - 1)
+    parts = [statistic.rescaled(part) for part in np.split(seeds, _ORIENTATIONS // 512)]
+    heights = np.concatenate([landscape.refitted_heights(part, best.point) for part in parts])
+    for seed in np.vstack(parts)[np.argsort(-heights)[: 4 * _CLIMBS]]:
+        found.append(landscape.climb(seed, rival=max(peak.value for peak in found)))
+    return found
+
+
 def _in_other_sky_modes(landscape: Landscape, peak: Peak) -> list[Peak]:
     found = []
     for mode in SKY_MODES[1:]:
@@ -82,13 +97,15 @@ def with_harmonics(
 ) -> tuple[Landscape, list[Peak]]:
     """From peaks of (2,2), or of all harmonics. It gives up far below a clean `rival` F."""
     best = peaks[0].point
-    for _ in range(_RECENTRINGS):
+    for attempt in range(_RECENTRINGS):
         landscape = harmonic_landscape(model, start, first, best)
         found = [landscape.climb(best)] if len(best) > 7 else []
         # A climb goes on while it could come within reach of this.
         known = max([rival + reach(rival) - FAR_BEHIND, *(peak.value for peak in found)])
         climbs = effort * _CLIMBS if len(best) > 7 else _FIRST_CLIMBS
         found += _from_every_sky(landscape, first, peaks, best, climbs, known)
+        if effort > 1 and attempt == 0:
+            found += _from_anywhere(landscape, distinct(found)[0])
         settled = len(best) > 7 and max(p.value for p in found) < found[0].value + 1
         best, top = (found := distinct(found))[0]
         if top < rival - FAR_BEHIND:

@@ -48,6 +48,14 @@ class Coordinates:
         names = [self.names[axis] for axis in AMPLITUDES]
         return Coordinates(self.prior.without(names), self.orbit, self._epoch)
 
+    def exclude_amplitudes_of(self, source: Source) -> bool:
+        """Whether an amplitude is fixed, or this source's distance or ι is outside the prior."""
+        parts = self.prior.parts
+        return not self.are_free(*AMPLITUDES) or any(
+            np.isinf(parts[name].log_shape(getattr(source, name)))
+            for name in ("luminosity_distance", "iota")
+        )
+
     def with_phase_fixed(self) -> "Coordinates":
         """The same without the last coordinate, for a likelihood that is marginalised over it."""
         return Coordinates(self.prior.with_fixed("phase", 0.0), self.orbit, self._epoch)

@@ -16,7 +16,7 @@ from ..meshfree.quadrature import overall
 from ..physics.parameters import Source
 from ..sampling.sampler import WALKERS, cool, explore
 from ..sampling.target import Population
-from .coordinates import AMPLITUDES, Coordinates
+from .coordinates import Coordinates
 from .reweighting import realigned
 from .start import starting_points
 from .target import MergerTarget, meshfree_target
@@ -30,6 +30,7 @@ _NARROW_FROM = 100.0  # in SNR; the first frequencies then usually serve to the 
 _EXPLORERS = WALKERS // 2
 _MOST_STAGES = 60
 _GUIDE_SIZE = 40_000
+_MANY_POINTS = 300  # frequencies × harmonics; with fewer, choosing again costs more than it saves
 
 
 @dataclass
@@ -55,11 +56,18 @@ class Walkers:
         return coordinates.to_sources(realigned(self.target, coordinates.from_sources(sources)))[0]
 
     def rebuild(
-        self, guide: Array, tolerance: float, margin: float, fine: float, count: int = PROBES
+        self,
+        guide: Array,
+        tolerance: float,
+        margin: float,
+        fine: float,
+        count: int = PROBES,
+        afresh: bool = False,
     ) -> None:
         """Fit a new interpolant to the guide and the walkers, with new frequencies if needed.
 
         `tolerance` is the interpolant's, and `fine` that of the frequencies, on `count` probes.
+        `afresh` says that the guide has shrunk, so that fewer frequencies may serve.
         """
         pool = Population.join(self.history)
         guide = np.vstack(
@@ -71,6 +79,7 @@ class Walkers:
         )
         if (
             fine < compression.tolerance
+            or (afresh and compression.power.size > _MANY_POINTS)
             or abs(pool.log_likelihood.max() - compression.reference_log_likelihood) > 50
             or overall(compression.representation_errors(probes)) > max(2 * fine, tolerance)
         ):
@@ -105,8 +114,8 @@ def locate(
     """Walkers close to the posterior, and a somewhat wider cloud of sources to guide the fit."""
     progress("Exploring", 0.0)
     beta = _hottest(peaks[0].value)
-    fixed_amplitude = not coordinates.are_free(*AMPLITUDES)
-    first = coordinates.with_free_amplitudes() if fixed_amplitude else coordinates
+    held = coordinates.exclude_amplitudes_of(landscape.source_at(peaks[0].point))
+    first = coordinates.with_free_amplitudes() if held else coordinates
     seeds = starting_points(landscape, peaks, first, beta, rng)
     guide = first.to_sources(seeds)[0]
     fine = TOLERANCE if peaks[0].snr > _NARROW_FROM else DRAFT_TOLERANCE
@@ -115,7 +124,7 @@ def locate(
     target = meshfree_target(first, likelihood)
     walkers = Walkers(target, [target.evaluate(seeds[np.arange(_EXPLORERS) % len(seeds)])], rng)
     _spread(walkers, beta, progress)
-    if fixed_amplitude:
+    if held:
         walkers = _constrained(walkers, coordinates, beta)
         _spread(walkers, beta, progress)
 
@@ -147,9 +156,9 @@ def _cooled(walkers: Walkers, beta: float, progress: Progress) -> Array:
 
 
 def _constrained(walkers: Walkers, coordinates: Coordinates, beta: float) -> Walkers:
-    """The walkers that lose least when their fixed parameters are set.
+    """The walkers that lose least when their amplitudes are moved into the prior.
 
-    Fixing an amplitude breaks the posterior into pieces, which the F-statistic's peaks can miss.
+    Holding an amplitude breaks the posterior into pieces, which the F-statistic's peaks can miss.
     """
     rng, free, points = walkers.rng, walkers.target, Population.join(walkers.history).points
     images = np.vstack([points, *(free.mirror(points, rng) for _ in range(8))])

@@ -13,6 +13,7 @@ from ..detection.peaks import Landscape, Peak
 from ..errors import CheckError
 from ..likelihood.exact import ExactLikelihood
 from ..likelihood.meshfree import PROBES, MeshfreeLikelihood
+from ..likelihood.sparse import SparseLikelihood
 from ..sampling.sampler import WALKERS, Samples, explore, sample
 from ..settings import Settings
 from .checks import ERROR_LIMIT, LARGEST_ERROR, Checks, at_edge, check
@@ -26,7 +27,7 @@ from .exploration import (
     spread_again,
     without_stragglers,
 )
-from .reweighting import carry_over, reweight
+from .reweighting import LEAST_EFFICIENCY, carry_over, reweight
 from .target import MergerTarget
 
 if TYPE_CHECKING:
@@ -36,7 +37,8 @@ _MARGIN = 1.6
 _BUILDS = 5
 _HOPELESS = 10  # times the tolerance; a refit does not mend an interpolant that errs by more
 _SPARE = 1.04  # reweighting, if it comes to that, loses a few samples
-_DRAFT_SPARE = 1.3
+_DRAFT_SPARE = 1.25
+_WORTH_REALIGNING = 0.5  # error in ln L; a smaller one costs reweighting little
 _SETTLING_ROUNDS = 3
 _FEW = 4 * WALKERS  # effective samples, for a posterior that only guides another
 
@@ -143,7 +145,7 @@ def _settle(
 def _draft(walkers: Walkers, guide: Array, wanted: int, progress: Progress) -> Samples:
     """Samples of a cheap likelihood, which are then carried over to the accurate one."""
     for margin in _MARGIN * 1.25 ** np.arange(_BUILDS):
-        walkers.rebuild(guide, DRAFT_TOLERANCE, margin, DRAFT_TOLERANCE)
+        walkers.rebuild(guide, DRAFT_TOLERANCE, margin, DRAFT_TOLERANCE, afresh=margin == _MARGIN)
         samples = _sample(walkers, int(_DRAFT_SPARE * wanted), progress)
         if not at_edge(walkers.likelihood, walkers.sources(samples.population)):
             return samples
@@ -172,15 +174,14 @@ def _sample_near(
     history = [without_stragglers(target.evaluate(part), 0.0, rng) for part in parts]
     for _ in range(_SETTLING_ROUNDS):
         history = explore(target, history, 1.0, rng)
-    return sample(target, history, wanted, rng, partial(progress, "Sampling with bands"))
+    return sample(target, history, wanted, rng, partial(progress, "Sampling again"))
 
 
 def _rechecked(walkers: Walkers, samples: Samples) -> Checks:
     checks = check(walkers.target, samples.population.points, walkers.rng)
     if checks.at_edge or checks.unresolved or checks.quadrature > LARGEST_ERROR:
         raise CheckError(
-            "dynesty's samples reach where the likelihood was not built to hold. "
-            "Try another --seed, or the default sampler."
+            "The samples reach where the likelihood was not built to hold. Try another --seed."
         )
     return checks
 
@@ -223,9 +224,26 @@ def _reweighted(
     meshfree, samples = posterior.meshfree, posterior.samples
     name = "exact" if posterior.likelihood_name == "exact" else "sparse"
     slower = meshfree.compression.exact if name == "exact" else meshfree.fallback
+    target: MergerTarget = walkers.target
+    rng, realign = walkers.rng, checks.interpolation > _WORTH_REALIGNING
     while True:
         show = partial(progress, f"Reweighting with {name}")
-        result, efficiency = reweight(walkers.target, samples, slower, wanted, walkers.rng, show)
+        result, efficiency = reweight(target, samples, slower, wanted, realign, rng, show)
+        if efficiency < LEAST_EFFICIENCY:
+            if isinstance(target.likelihood, SparseLikelihood):
+                raise CheckError(
+                    f"Reweighting with {name} keeps only {efficiency:.0%} of the samples. "
+                    "Narrow the priors."
+                )
+            # The waveform cannot be interpolated here, so the chains call LAL at every step.
+            target = MergerTarget(target.coordinates, meshfree.fallback, target.alignment)
+            points = rng.permutation(result.population.points)
+            draw = partial(_sample_near, target, points, rng=rng, progress=progress)
+            result, efficiency, realign = draw(int(_SPARE * wanted)), 1.0, False
+            if name == "exact":
+                samples = result
+                continue
+            checks = _rechecked(walkers, result)
         if result.effective >= wanted:
             break
         samples = draw(int(1.3 * samples.effective * wanted / result.effective))

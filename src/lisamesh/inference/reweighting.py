@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Array
-from ..errors import CheckError
 from ..likelihood.base import Likelihood
 from ..sampling.diagnostics import resample, weight_efficiency
 from ..sampling.evidence import Evidence
@@ -15,7 +14,7 @@ from ..sampling.target import Population
 from .coordinates import PHASE, TIME
 from .target import MergerTarget
 
-_LEAST_EFFICIENCY = 0.3
+LEAST_EFFICIENCY = 0.3
 _FEWEST_ROWS = 100
 
 
@@ -45,11 +44,8 @@ def _resampled(
     log_weights = new.log_prior + new.log_likelihood - old.log_prior - old.log_likelihood
     kept, efficiency = resample(log_weights, len(rows), rng), weight_efficiency(log_weights)
     # Correlation along the chains, the use of only some rows, and repeats all add variance.
-    variance = (
-        (1 / samples.effective - 1 / total + 1 / len(rows))
-        * np.sum(np.bincount(kept) ** 2)
-        / len(rows)
-    )
+    variance = (1 / samples.effective - 1 / total) / efficiency
+    variance += np.sum((np.bincount(kept) / len(rows)) ** 2)
     log_value = samples.evidence.log_value + np.logaddexp.reduce(log_weights) - np.log(len(rows))
     error = np.sqrt(samples.evidence.error**2 + (1 / efficiency - 1) * variance)
     evidence = Evidence(float(log_value), float(error))
@@ -67,6 +63,7 @@ def reweight(
     samples: Samples,
     likelihood: Likelihood,
     wanted: int,
+    realign: bool,
     rng: np.random.Generator,
     progress: Callable[[float], None],
 ) -> Reweighted:
@@ -74,7 +71,8 @@ def reweight(
     order, pieces, done = rng.permutation(len(samples.population.points)), [], 0
     while True:
         rows = order[done : max(_FEWEST_ROWS, done + wanted // 10 + 1)]
-        points = realigned(target, samples.population.points[rows])
+        points = samples.population.points[rows]
+        points = realigned(target, points) if realign else points
         sources, log_prior = target.coordinates.to_sources(points)
         allowed, values = np.isfinite(log_prior), np.full(len(rows), -np.inf)
         values[allowed] = likelihood.evaluate(sources[allowed])
@@ -82,11 +80,6 @@ def reweight(
         done += len(rows)
         result = _resampled(samples, order[:done], Population.join(pieces), rng)
         progress(min(result.samples.effective / wanted, 1))
-        if result.samples.effective >= wanted or done == len(order):
-            break
-    if result.efficiency < _LEAST_EFFICIENCY:
-        raise CheckError(
-            f"Reweighting keeps only {result.efficiency:.0%} of the samples, so the waveform "
-            "cannot be interpolated here. Narrow the priors."
-        )
-    return result
+        hopeless = result.efficiency < LEAST_EFFICIENCY and done >= 10 * _FEWEST_ROWS
+        if result.samples.effective >= wanted or done == len(order) or hopeless:
+            return result

@@ -75,6 +75,13 @@ class HarmonicStatistic(BinnedStatistic):
         columns["luminosity_distance"] = np.exp(columns.pop("distance"))
         return source_from_columns(columns, self.model.detector.orbit).batch
 
+    def rescaled(self, points: Array) -> Array:
+        """The points at their best distances."""
+        data = self._data.view(float)
+        signals = data - self.residuals(points)
+        factors = np.maximum(signals @ data / np.sum(signals**2, axis=1), 1e-3)
+        return points - np.outer(np.log(factors), np.arange(points.shape[1]) == 8)
+
     def residuals(self, points: Array) -> Array:
         sources = self.sources(points)
         ratios = np.array([self._ratio(row[:4].tobytes()) for row in sources])

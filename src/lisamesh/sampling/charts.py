@@ -15,8 +15,8 @@ class FittedChart:
 
     def __init__(self, chart: Chart, points: Array) -> None:
         self.chart = chart
-        with np.errstate(all="ignore"):  # the Jacobian, which is not used, may be singular
-            y, curved = chart.forward(points)[0], chart.curved
+        with np.errstate(all="ignore"):  # the Jacobian may be singular
+            (y, self.log_jacobians), curved = chart.forward(points), chart.curved
         self._trends = [
             (curved[:k], curved[k], Trend.fit(y[:, curved[:k]], y[:, curved[k]], 3))
             for k in range(1, len(curved))

@@ -2,8 +2,25 @@
 
 import numpy as np
 from scipy.spatial.distance import jensenshannon
+from scipy.special import ndtr
 
 from ..arrays import Array
+
+
+class NormalScores:
+    """Takes each column to a unit normal by its rank in `reference`, as in Vehtari et al. (2021).
+
+    A mean's error is ruled by a few far points, which no quantile depends on.
+    """
+
+    _SCORES = np.linspace(-3, 3, 25)
+
+    def __init__(self, reference: Array) -> None:
+        self._levels = np.quantile(reference, ndtr(self._SCORES), axis=0).T
+
+    def __call__(self, values: Array) -> Array:
+        pairs = zip(values.T, self._levels, strict=True)
+        return np.transpose([np.interp(column, levels, self._SCORES) for column, levels in pairs])
 
 
 def _varying(chains: Array) -> Array:

@@ -11,6 +11,7 @@ from .mixture import Mixture
 from .target import Density, Population, Symmetric
 
 _SAME_SHEET = 0.6  # of redraws; a walker on a sheet with low odds would otherwise be stuck
+_BLOCK_ARCHIVE, _BLOCK_COMPONENTS = 8000, 24
 
 
 class Move(Protocol):
@@ -65,6 +66,23 @@ class Difference(_BlockMove):
         proposed += size * (self._archive[one] - self._archive[other])
         proposed[:, periods > 0] %= periods[periods > 0]
         return y, np.zeros(len(y))
+
+
+def fit_moves(
+    chart: FittedChart, log_target: Array, components: int, rng: np.random.Generator
+) -> list[tuple[Redraw, Difference]]:
+    """For all coordinates, and then for each block. `log_target` is at the chart's archive."""
+    sheets, heights = chart.chart.sheets, log_target - chart.log_jacobians
+    fits = [
+        (
+            np.arange(len(chart.chart.periods)),
+            Mixture(chart.archive, sheets, components, rng, heights),
+        )
+    ]
+    for block in chart.chart.blocks:
+        points = chart.archive[:_BLOCK_ARCHIVE, np.append(block, -1)]
+        fits.append((block, Mixture(points, sheets, min(components, _BLOCK_COMPONENTS), rng)))
+    return [(Redraw(chart, *fit), Difference(chart, *fit)) for fit in fits]
 
 
 @dataclass

@@ -7,8 +7,10 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import CheckError
+from ..threads import mapped
 from .charts import FittedChart
 from .diagnostics import (
+    NormalScores,
     drift,
     effective_mode_samples,
     effective_samples,
@@ -16,16 +18,18 @@ from .diagnostics import (
     weight_efficiency,
 )
 from .evidence import Evidence, bridge_evidence
-from .mixture import Mixture
-from .moves import Difference, Mirror, Move, Redraw, metropolis
-from .target import Population, Target
+from .moves import Difference, Mirror, Move, Redraw, fit_moves, metropolis
+from .target import Chart, Population, Target
 
 WALKERS = 1024
 _MOVES_PER_SWEEP = 11
 _FEWEST_PER_WALKER = 4  # effective samples; with fewer, a stuck walker would not show
 _DRIFT_LIMIT = 4.0
-_ROUNDS = 8
-_MOST_SWEEPS = 1500  # for the fewest effective samples
+_MOST_DRIFTS = 12
+_LONGEST_CORRELATION = 375  # sweeps
+_WORTH_A_FIT = 12  # sweeps still to go
+_ARCHIVE = 16_000  # points to which moves are fitted
+_COMPONENTS, _EXPLORING_COMPONENTS = 48, 12
 _TAIL = 0.04  # walkers stick in tails, so moves are also judged by how they empty these
 
 
@@ -44,27 +48,27 @@ class Sweep:
     """A fixed list of moves, chosen by trying each on the population."""
 
     def __init__(
-        self, target: Target, archive: Array, components: int, rng: np.random.Generator
+        self,
+        target: Target,
+        archive: Population,
+        beta: float,
+        components: int,
+        rng: np.random.Generator,
     ) -> None:
-        self.target, self.rng = target, rng
-        self.moves: list[Move] = [Mirror(target)]
-        self._whole: list[Redraw] = []
-        self._strides: list[Move] = []
-        self._always: list[Move] = [self.moves[0]]
-        for index, chart in enumerate(FittedChart(chart, archive) for chart in target.charts):
-            for place, block in enumerate((np.arange(archive.shape[1]), *chart.chart.blocks)):
-                points = chart.archive[:, np.append(block, -1)]
-                parts = chart, block, Mixture(points, chart.chart.sheets, components, rng)
-                redraw, difference = Redraw(*parts), Difference(*parts)
-                self.moves += [redraw, difference]
-                if place == 0:
-                    self._whole.append(redraw)
-                    self._strides.append(difference)
-                elif index == 0:
-                    self._always.append(difference if place == 1 else redraw)
+        """The `archive` follows prior × likelihood^beta."""
+        self.target, self.beta, self.rng = target, beta, rng
+        heights = archive.log_prior + beta * archive.log_likelihood
+
+        def fitted(chart: Chart, rng: np.random.Generator) -> list[tuple[Redraw, Difference]]:
+            return fit_moves(FittedChart(chart, archive.points), heights, components, rng)
+
+        pairs = mapped(fitted, target.charts, rng.spawn(len(target.charts)))
+        self.moves: list[Move] = [Mirror(target), *(m for own in pairs for two in own for m in two)]
+        self._whole, self._strides = zip(*(own[0] for own in pairs), strict=True)
+        self._always = [self.moves[0], *(two[k == 0] for k, two in enumerate(pairs[0][1:]))]
         self.best_redraw = self._whole[0]
 
-    def tune(self, population: Population, beta: float) -> Population:
+    def tune(self, population: Population) -> Population:
         """Try every move once, and keep a mix that speeds up the slowest observables."""
         before = _observed(self.target, population)
         low, high = np.quantile(before, [_TAIL, 1 - _TAIL], axis=0)
@@ -75,7 +79,7 @@ class Sweep:
         before = with_tails(before)
         variances, rates = before.var(axis=0), {}
         for move in self.moves:
-            population = metropolis(self.target, population, move, beta, self.rng)
+            population = metropolis(self.target, population, move, self.beta, self.rng)
             after = with_tails(_observed(self.target, population))
             rates[id(move)] = np.mean((after - before) ** 2, axis=0) / (2 * variances + 1e-300)
             before = after
@@ -95,12 +99,12 @@ class Sweep:
         self.moves = [chosen[i] for i in self.rng.permutation(len(chosen))]
         return population
 
-    def __call__(self, population: Population, beta: float, count: int) -> list[Population]:
+    def __call__(self, population: Population, count: int) -> list[Population]:
         """The population after each of `count` sweeps."""
         history = []
         for _ in range(count):
             for move in self.moves:
-                population = metropolis(self.target, population, move, beta, self.rng)
+                population = metropolis(self.target, population, move, self.beta, self.rng)
             history.append(population)
         return history
 
@@ -109,9 +113,9 @@ def explore(
     target: Target, history: list[Population], beta: float, rng: np.random.Generator
 ) -> list[Population]:
     """Fit moves to a history and run on from its last population; returns the new history."""
-    sweep = Sweep(target, Population.join(history).points, 12, rng)
-    population = sweep.tune(history[-1], beta)
-    return [population, *sweep(population, beta, 3)]
+    sweep = Sweep(target, Population.join(history), beta, _EXPLORING_COMPONENTS, rng)
+    population = sweep.tune(history[-1])
+    return [population, *sweep(population, 3)]
 
 
 def cool(
@@ -126,6 +130,46 @@ def cool(
     return [pool.take(rows[walkers:]), pool.take(rows[:walkers])], colder
 
 
+class _Chains:
+    """The walkers' kept positions. It holds only as many as their correlation is worth."""
+
+    def __init__(self, target: Target, reference: Population) -> None:
+        self._target, self._scores = target, NormalScores(_observed(target, reference))
+        self._steps: list[tuple[Population, Array, Array]] = []
+        self.stride = 1  # sweeps between them
+
+    def __len__(self) -> int:
+        return len(self._steps)
+
+    @property
+    def population(self) -> Population:
+        return Population.join([step[0] for step in self._steps])
+
+    def add(self, population: Population) -> None:
+        observed = self._scores(_observed(self._target, population))
+        self._steps.append((population, observed, self._target.modes(population.points)))
+
+    def diagnose(self) -> tuple[float, bool]:
+        """The effective samples, and whether the chains have stopped drifting."""
+        observed, labels = (np.array([step[k] for step in self._steps]) for k in (1, 2))
+        effective = min(effective_samples(observed), effective_mode_samples(labels))
+        return effective, drift(observed) < _DRIFT_LIMIT
+
+    def forget_first_half(self) -> None:
+        del self._steps[: (len(self) + 1) // 2]
+
+    def thin(self) -> None:
+        self._steps, self.stride = self._steps[(len(self) + 1) % 2 :: 2], 2 * self.stride
+
+
+def _fitted_sweep(
+    target: Target, archive: Population, population: Population, rng: np.random.Generator
+) -> tuple[Sweep, Population]:
+    archive = archive.take(rng.permutation(len(archive.points))[:_ARCHIVE])
+    sweep = Sweep(target, archive, 1.0, _COMPONENTS, rng)
+    return sweep, sweep.tune(population)
+
+
 def sample(
     target: Target,
     history: list[Population],
@@ -133,44 +177,51 @@ def sample(
     rng: np.random.Generator,
     progress: Callable[[float], None] = lambda share: None,
 ) -> Samples:
-    """Run until there are `wanted` effective samples, none from before the chains settled."""
+    """Run until there are `wanted` effective samples, none from before the chains settled.
+
+    The moves are fitted again at growing intervals, which frees walkers that are stuck in a tail.
+    """
     walkers = WALKERS if wanted > 1.5 * WALKERS else WALKERS // 4
-    population = Population.join(history[::-1])
-    population = population.take(np.arange(walkers) % len(population.points))
+    archive = Population.join(history[::-1])
     wanted = max(wanted, _FEWEST_PER_WALKER * walkers)
-    for attempt in range(_ROUNDS):
-        archive = rng.permutation(Population.join(history).points)[: 8000 * (1 + attempt // 2)]
-        sweep = Sweep(target, archive, 16 + 8 * attempt, rng)
-        population = sweep(sweep.tune(population, 1.0), 1.0, 1)[-1]
-        # A round ends early when better-fitted moves would probably finish sooner.
-        patience = 12 * 2**attempt if attempt < 3 else _MOST_SWEEPS
-        history, observed, stride, settled = [], [], 1, True
-        while True:
-            for _ in range(max(6 - len(history), len(history) // 6)):
-                population = sweep(population, 1.0, stride)[-1]
-                history.append(population)
-                observed.append(_observed(target, population))
-            chains = np.array(observed)
-            labels = np.array([target.modes(step.points) for step in history])
-            effective = min(effective_samples(chains), effective_mode_samples(labels))
-            progress(min(effective / wanted, 1.0))
-            settled = drift(chains) < _DRIFT_LIMIT
-            sweeps_each = len(history) * stride * walkers / effective
-            too_slow = sweeps_each * _FEWEST_PER_WALKER > patience
-            if not settled or too_slow or effective >= wanted:
-                break
-            if len(history) >= 24 and len(history) * walkers > 4 * effective:
-                keep = slice((len(history) + 1) % 2, None, 2)
-                history, observed, stride = history[keep], observed[keep], 2 * stride
+    start = archive.take(np.arange(walkers) % len(archive.points))
+    sweep, population = _fitted_sweep(target, archive, start, rng)
+    population = sweep(population, 1)[-1]
+    chains, sweeps, fitted_at, drifts = (
+        _Chains(target, Population.join([archive, population])),
+        0,
+        0,
+        0,
+    )
+    while True:
+        for _ in range(max(6 - len(chains), len(chains) // 8 + 1)):
+            chains.add(population := sweep(population, chains.stride)[-1])
+            sweeps += chains.stride
+        effective, settled = chains.diagnose()
+        progress(min(effective / wanted, 1.0))
         if settled and effective >= wanted:
-            kept = Population.join(history)
-            bridge = kept.take(slice(None, None, max(1, len(kept.points) // 10000)))
-            evidence = bridge_evidence(target, sweep.best_redraw, bridge, effective, rng)
-            return Samples(kept, effective, evidence)
-        if too_slow and patience == _MOST_SWEEPS:
             break
-        history = history[len(history) // 3 :]
-    cause = f"gave {effective:.0f} effective samples of {wanted}" if settled else "kept drifting"
-    raise CheckError(
-        f"The chains did not converge: they {cause}. Try another --seed, or narrow the priors."
+        kept_sweeps, drifts = len(chains) * chains.stride, drifts + (not settled)
+        if drifts > _MOST_DRIFTS or kept_sweeps * walkers > _LONGEST_CORRELATION * effective:
+            cause = (
+                f"gave {effective:.0f} effective samples of {wanted}"
+                if settled
+                else "kept drifting"
+            )
+            raise CheckError(
+                f"The chains did not converge: they {cause}. "
+                "Try another --seed, or narrow the priors."
+            )
+        to_go = kept_sweeps * (wanted / effective - 1)
+        if not settled or (sweeps > 1.6 * fitted_at + 4 and to_go > _WORTH_A_FIT):
+            sweep, population = _fitted_sweep(target, chains.population, population, rng)
+            fitted_at = sweeps
+        if not settled:
+            chains.forget_first_half()
+        elif len(chains) >= 24 and len(chains) * walkers > 4 * effective:
+            chains.thin()
+    kept = chains.population
+    bridge = kept.take(slice(None, None, max(1, len(kept.points) // 10000)))
+    return Samples(
+        kept, effective, bridge_evidence(target, sweep.best_redraw, bridge, effective, rng)
     )
