@@ -5,10 +5,11 @@ from typing import Any
 
 import numba
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 Array = NDArray[Any]
 
+_LINE = 64  # bytes
 # Not fastmath=True: kernels must see NaN, so that bad input is never trusted.
 _OPTIONS: dict[str, Any] = {
     "fastmath": {"contract", "reassoc", "nsz", "arcp"},
@@ -24,6 +25,19 @@ def compiled(function: Callable[..., Any]) -> Any:
 def inlined(function: Callable[..., Any]) -> Any:
     """Compile a part of a kernel. It must not allocate, so that it also runs on a GPU."""
     return numba.njit(forceinline=True, **_OPTIONS)(function)
+
+
+def aligned(values: Array, kind: DTypeLike) -> Array:
+    """A copy that starts on a cache line, with unused room on each side.
+
+    A kernel's loop falls back to scalar code, four times slower, if two of its arrays are adjacent.
+    """
+    size = values.size * np.dtype(kind).itemsize
+    room = np.zeros(size + 5 * _LINE, np.uint8)
+    first = 2 * _LINE + -room.ctypes.data % _LINE
+    copy = room[first : first + size].view(kind).reshape(values.shape)
+    copy[...] = values
+    return copy
 
 
 def structured(columns: Mapping[str, Array]) -> Array:

@@ -177,6 +177,7 @@ class _Snapshot(NamedTuple):
     @classmethod
     def of(cls, target: MergerTarget, pool: Population, beta: float) -> "_Snapshot":
         values, heights = target.observables(pool.points), pool.log_likelihood
+        values = np.clip(values, *np.quantile(values, [0.005, 0.995], axis=0))  # or a stray decides
         return cls(values.mean(axis=0), values.std(axis=0), beta * heights.mean(), heights.max())
 
     def moved_on_from(self, earlier: "_Snapshot") -> bool:

@@ -16,7 +16,7 @@ from scipy import fft
 from scipy.interpolate import CubicSpline, make_interp_spline
 from scipy.special import ndtr
 
-from ..arrays import Array
+from ..arrays import Array, aligned
 from ..meshfree.quadrature import ORDER, choose_panels
 from ..physics.frames import lisa_time
 from ..physics.parameters import Source, chirp_mass
@@ -28,7 +28,7 @@ from .exact import ExactLikelihood
 
 _CARRIER_POINTS = 512
 # Of the fine grid on which the panels are chosen
-_POINTS_PER_E_FOLD, _POINTS_PER_RADIAN, _MOST_FINE_POINTS = 220, 5, 8192
+_POINTS_PER_E_FOLD, _POINTS_PER_RADIAN, _MOST_FINE_POINTS = 220, 7, 8192
 _MOST_OVER_GAUSS = 4.0
 _POSTERIOR_RADIUS = 8.0  # ‖δ‖ beyond which only the relative error matters
 
@@ -41,7 +41,7 @@ def _real_blocks(values: Array) -> Array:
 
 def _single(values: Array) -> Array:
     """In single precision, without the tiny values whose products would be subnormal and slow."""
-    return np.ascontiguousarray(np.where(np.abs(values) < 1e-18, 0, values), np.float32)
+    return aligned(np.where(np.abs(values) < 1e-18, 0, values), np.float32)
 
 
 def _slope_weights(x: Array) -> Array:
@@ -108,6 +108,8 @@ class Compression:
         self._gram *= largest / (np.maximum(np.abs(self._gram), largest) + 1e-300)
         sized = ratios * self._sizes
         self.power = np.einsum("shcf,f->hf", np.abs(sized) ** 2, self._weights) / len(sources)
+        own = self._panels.on(np.log(self._fine)).squared().collect(self._measure * self._shares**2)
+        heard = np.einsum("shcf,hcf->hf", np.abs(ratios) ** 2, own) / len(sources)
         deltas = _shrunk(sized[1:] - sized[0], self._weights)
         correction = self._correction(deltas, tolerance)
 
@@ -121,7 +123,7 @@ class Compression:
             _real_blocks(diagonal * (0.5 + 0.5j)),
             np.reshape([_real_blocks(self._gram[p][None]) for p in pairs], (-1, 6 * LANES)),
             *correction,
-            np.pad(np.sqrt(self.power[:, 1:] * self.power[:, :-1]), ((0, 0), (0, 1))).ravel(),
+            np.pad(np.sqrt(heard[:, 1:] * heard[:, :-1]), ((0, 0), (0, 1))).ravel(),
         )
         self.arrays = (
             np.append(self.response.origin, self.reference_log_likelihood),
@@ -201,11 +203,11 @@ class Compression:
         self._grid = replace(grid, period=max(grid.period, period))
 
         # A faint source's posterior holds templates that are many cycles apart in the inspiral.
-        radians = 2 * np.pi * np.exp(x) * np.abs(delays - delays[0]).max(axis=(0, 1))
-        audible = np.cumsum(self._loudness(x)[0]) > (tolerance / 10) ** 2
-        needed = np.cumsum(_POINTS_PER_E_FOLD + _POINTS_PER_RADIAN * radians * audible) * (
-            x[1] - x[0]
-        )
+        radians = 2 * np.pi * np.exp(x) * np.quantile(np.abs(delays - delays[0]), 0.95, axis=0)
+        measure, shares = self._loudness(x)
+        audible = np.cumsum(measure * shares[:, 0] ** 2, axis=-1) > (tolerance / 4) ** 2
+        density = _POINTS_PER_E_FOLD + _POINTS_PER_RADIAN * np.max(radians * audible, axis=0)
+        needed = np.cumsum(density) * (x[1] - x[0])
         count = LANES * int(np.clip(needed[-1] / LANES, 32, _MOST_FINE_POINTS / LANES))
         x = np.interp(np.linspace(needed[0], needed[-1], count), needed, x)
 
@@ -240,12 +242,14 @@ class Compression:
         held = self._panels.on(np.log(self._fine)).expand(
             self._differences(sources, self.frequencies)
         )
-        errors, sizes = (_norms(part * self._shares, self._measure) for part in (held - true, true))
+        held -= true
+        errors, sizes = (_norms(part, self._measure * self._shares**2) for part in (held, true))
         return errors / np.maximum(sizes / _POSTERIOR_RADIUS, 1)
 
     def _differences(self, sources: Array, frequencies: Array) -> Array:
         ratios = self._ratios(np.vstack([self.reference.batch, sources]), frequencies)[1]
-        return ratios[1:] - ratios[0]
+        ratios[1:] -= ratios[0]
+        return ratios[1:]
 
     def _ratios(
         self, sources: Array, frequencies: Array, lagging: bool = True
@@ -254,10 +258,18 @@ class Compression:
         waveform, detector = self._model.waveform, self._model.detector
         delays, gain = self._delays(np.log(frequencies)), 1 / self._channel_scale(frequencies)
         response = Response(detector, waveform, frequencies, self._time, delays, gain)
-        strain, times = emissions(waveform, sources[:, :4], frequencies)
+        # The constellation moves slowly, so that a few of the arrival times are enough.
+        few = frequencies[:: -(len(frequencies) // _CARRIER_POINTS * 4 + 1)][::-1]
+        strain, times = emissions(waveform, sources[:, :4], few)
         times += lisa_time(Source(*sources.T), self.exact.orbit)[:, None, None]
+        lags = lagging * (times - times[0])
+        if len(few) < len(frequencies):
+            lags = make_interp_spline(few, lags, 1, axis=-1)(frequencies)
+            strain = np.array([waveform(row, frequencies) for row in sources[:, :4]])
         strain *= np.exp(-1j * np.angle(strain[0])) / self._envelope(frequencies)
-        return response, response(sources, lagging * (times - times[0])) * strain[:, :, None]
+        ratios = response(sources, lags)
+        ratios *= strain[:, :, None]
+        return response, ratios
 
     def _fold_data(self) -> None:
         exact, grid = self.exact, self._grid
@@ -313,7 +325,7 @@ class Compression:
         left, sizes, directions = np.linalg.svd(probes, full_matrices=False)
         reach = np.abs(left * sizes).max(axis=0)
         images: list[Array] = []
-        if np.abs(probes @ error(sizes @ directions / np.sqrt(len(probes)))).max() > 2 * tolerance:
+        if np.abs(probes @ error(sizes @ directions / np.sqrt(len(probes)))).max() > 4 * tolerance:
             strength = 0.0
             for direction, size in zip(directions, reach[: 3 * len(probes) // 4], strict=False):
                 if len(images) > 8 and strength * size**2 < tolerance / 4:
@@ -333,7 +345,9 @@ class Compression:
 
 
 def _norms(deltas: Array, measure: Array) -> Array:
-    return np.sqrt(np.einsum("shcf,f->s", np.abs(deltas) ** 2, measure))
+    pairs = np.ascontiguousarray(deltas).view(float)
+    weights = np.broadcast_to(measure.repeat(2, axis=-1), pairs.shape[1:])
+    return np.sqrt(np.einsum("shcf,shcf,hcf->s", pairs, pairs, weights))
 
 
 def _shrunk(deltas: Array, measure: Array) -> Array:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..arrays import Array, compiled, inlined
+from ..arrays import Array, aligned, compiled, inlined
 from ..meshfree.interpolant import interpolate
 from ..physics.parameters import smooth_point
 from ..physics.response import LANES, polarisation_constants, respond, sky_constants, unpack
@@ -135,7 +135,7 @@ def scratch_shapes(arrays: tuple) -> tuple[int, tuple[int, int], int, int]:
 
 
 def new_scratch(arrays: tuple) -> tuple[Array, ...]:
-    return tuple(np.empty(shape, np.float32) for shape in scratch_shapes(arrays))
+    return tuple(aligned(np.zeros(shape), np.float32) for shape in scratch_shapes(arrays))
 
 
 @compiled

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, aligned
 from ..meshfree.fitting import fit_interpolant
 from ..meshfree.region import Region, farthest_points
 from ..physics.frames import direction
@@ -23,6 +23,7 @@ MODELLED_BOX = np.array(
 )
 PROBES = 64
 _ROUGH = 0.15
+_GOOD_TO_REWEIGHT = 0.08  # higher harmonics have ripples that large fits do not follow either
 _VALUES_FOR_A_THREAD = 60_000  # of waves; fewer take less time than handing them over
 
 
@@ -63,11 +64,13 @@ class MeshfreeLikelihood(LocalLikelihood):
             tolerance,
             rng,
             flat_waves(compression.shifts()),
+            _GOOD_TO_REWEIGHT * (len(compression.power) > 1),
         )
         if (
             tolerance > _ROUGH
         ):  # calling LAL at the jumps would cost more than the accuracy is worth
             self.interpolant = replace(self.interpolant, marks=None)
+        self._spare: list[tuple] = []  # scratch arrays that no call is using
 
     def radius(self, sources: Array) -> Array:
         """How far out in the region each source is: 0 at its centre and 1 at its edge."""
@@ -77,18 +80,27 @@ class MeshfreeLikelihood(LocalLikelihood):
         """Lengths of the kernel's `features` and `wave`."""
         return self.interpolant.coefficients.shape[1] + 4, self.interpolant.basis.shape[1]
 
+    def _new_scratch(self) -> tuple:
+        features, wave = map(np.zeros, self.scratch_sizes())
+        rest = kernel.new_scratch(self.compression.arrays)
+        return aligned(features, float), aligned(wave, np.float32), rest
+
     def attempt(self, sources: Array) -> tuple[Array, Array]:
-        arrays, (features, wave) = self.compression.arrays, self.scratch_sizes()
         values, trusted = np.empty(len(sources)), np.empty(len(sources), bool)
+        sources, tables = (
+            np.ascontiguousarray(sources),
+            (self.interpolant.arrays, self.compression.arrays),
+        )
 
         def work(rows: slice) -> None:
-            kernel.meshfree_batch(
-                np.ascontiguousarray(sources[rows]), self.interpolant.arrays, arrays,
-                np.empty(features), np.empty(wave, np.float32), kernel.new_scratch(arrays),
-                values[rows], trusted[rows],
-            )  # fmt: skip
+            try:
+                scratch = self._spare.pop()
+            except IndexError:  # each thread needs its own
+                scratch = self._new_scratch()
+            kernel.meshfree_batch(sources[rows], *tables, *scratch, values[rows], trusted[rows])
+            self._spare.append(scratch)
 
-        in_shares(work, len(sources), _VALUES_FOR_A_THREAD // wave + 1)
+        in_shares(work, len(sources), _VALUES_FOR_A_THREAD // self.scratch_sizes()[1] + 1)
         return self.mended(sources, values, trusted)
 
     def mended(self, sources: Array, values: Array, trusted: Array) -> tuple[Array, Array]:

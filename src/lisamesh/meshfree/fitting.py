@@ -20,6 +20,7 @@ from .region import Region, farthest_points
 
 # (polynomial degree, nodes), in order of cost
 _LADDER = ((3, 16), (4, 32), (5, 48), (5, 128), (6, 192), (7, 320), (7, 640))
+_MANY_NODES = 128
 _FIRST_MIXTURES = 48
 _PATCHED_FROM = 0.4  # a smaller error is cheaper to mend by reweighting
 _MOST_SITES = 3000  # beyond those that the smooth fits may use
@@ -103,12 +104,14 @@ def fit_interpolant(
     tolerance: float,
     rng: np.random.Generator,
     harmless: Array | None = None,
+    bearable: float = 0.0,
 ) -> Interpolant:
     """The cheapest interpolant with ‖weights × error‖ < tolerance at the guide points.
 
     The guide is a cloud of distinct points where accuracy matters, and the nodes follow it. Further
     from it the error grows. If no size meets the tolerance, the best is returned with its `error`.
     It has patches if that error is large, not counting any mixture of the `harmless` rows.
+    The largest sizes are not tried once the error is `bearable`.
     """
     order = farthest_points(region.whiten(guide), 2400)
     held_out = np.arange(len(order)) % 6 == 5
@@ -139,6 +142,8 @@ def fit_interpolant(
         stalls = [
             len(fits) > k + 1 and least > 0.7 * min(f.error for f in fits[:-k]) for k in (1, 2)
         ]
+        if count >= _MANY_NODES and least < bearable:
+            break
         if least < tolerance or (stalls[0] and least < 4 * tolerance) or stalls[1]:
             break
     best = next(fit for fit in fits if fit.error < max(1.2 * least, tolerance))

@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial import KDTree
 
-from ..arrays import Array, compiled, inlined
+from ..arrays import Array, aligned, compiled, inlined
 from .polynomials import monomial_steps
 from .region import Region
 
@@ -60,8 +60,8 @@ class Interpolant:
         """What `interpolate` takes."""
         region, steps = self.region, monomial_steps(len(self.nodes), self.degree)
         parts = region.centre, region.whitening, region.box, self.nodes, steps, self.coefficients
-        single = (part.astype(np.float32) for part in (self.basis, self.sites, self.offsets))
-        return tuple(np.ascontiguousarray(part) for part in (*parts, *single))
+        single = (aligned(part, np.float32) for part in (self.basis, self.sites, self.offsets))
+        return *(aligned(part, part.dtype) for part in parts), *single
 
 
 @inlined

@@ -44,6 +44,9 @@ class Panels:
 class Basis:
     pieces: list[tuple[slice, slice, Array]]
 
+    def squared(self) -> "Basis":
+        return Basis([(inside, own, basis**2) for inside, own, basis in self.pieces])
+
     def expand(self, values: Array) -> Array:
         """From values at the panels' points (last axis) to values at x."""
         return np.concatenate([values[..., own] @ basis.T for _, own, basis in self.pieces], -1)
@@ -73,21 +76,25 @@ def choose_panels(
 
     `probes` has shape (probes, components, x). The number of panels is a multiple of `multiple`.
     """
-    rows = np.concatenate([probes.real, probes.imag], axis=1)
+    probes = probes[:, probes.any(axis=(0, 2))] if probes.any() else probes
+    flat = np.concatenate([probes.real, probes.imag], axis=1).reshape(-1, len(x))
+
+    def with_squares(rows: Array, count: int) -> tuple[Array, Array]:
+        return rows, np.sum(rows.reshape(count, -1, len(x)) ** 2, axis=1)
 
     # To choose a cut only the total error matters, and a few random mixtures show that.
-    flat = rows.reshape(-1, len(x))
-    sketch = (np.random.default_rng(0).standard_normal((_MIXTURES, len(flat))) @ flat)[None]
+    mixtures = np.random.default_rng(0).standard_normal((_MIXTURES, len(flat)))
+    sketch, everything = with_squares(mixtures @ flat, 1), with_squares(flat, len(probes))
 
-    def panel(first: int, last: int, rows: Array = rows) -> _Panel:
+    def panel(first: int, last: int, held: tuple[Array, Array] = everything) -> _Panel:
         own = measure[first:last]
         root = np.sqrt(own + 1e-10 * own.max() + 1e-20 * measure.max())
         polynomials = chebvander(_scaled(x[first:last], x[first], x[last - 1]), ORDER - 1)
         basis = np.linalg.qr(polynomials * root[:, None])[0]
-        weighted = rows[..., first:last].reshape(-1, last - first) * root
-        errors = (weighted - weighted @ basis @ basis.T).reshape(len(rows), -1)
+        rows, powers = (part[:, first:last] for part in held)
+        kept = (rows @ (basis * root[:, None])).reshape(len(powers), -1)
+        squares = np.maximum(powers @ root**2 - np.einsum("pi,pi->p", kept, kept), 0)
         points, vectors = np.linalg.eigh(basis.T @ (x[first:last, None] * basis))
-        squares = np.einsum("pi,pi->p", errors, errors)
         return _Panel(first, last, squares, points, (root @ root) * vectors[0] ** 2)
 
     def halves(whole: _Panel) -> tuple[_Panel, _Panel]:

@@ -15,6 +15,7 @@ import math
 import numpy as np
 
 from ..arrays import Array, compiled, inlined
+from ..threads import in_shares
 from .detector import Detector
 from .trigonometry import HALF, ONE, SINC_LIMIT, multiply, nearest_whole, phasor, sinc
 from .waveforms import Waveform
@@ -24,6 +25,7 @@ LANES = 16
 # three, then the scalars.
 _FIRST, _SECOND, DRIFT_ROW, _VELOCITIES = 0, 3, 6, 9
 FREQUENCY_ROW, _INVERSE_LENGTH, _HALF_PHASE, _FACTORS = 18, 19, 22, 25
+_BLOCKS_FOR_A_THREAD = 2000  # fewer take less time than handing them over
 _VELOCITY_STEP = 10.0  # s
 
 
@@ -84,12 +86,14 @@ class Response:
         """
         shape = len(sources), len(self.table), LANES
         lags = np.zeros(shape) if lags is None else np.ascontiguousarray(lags).reshape(shape)
-        blocks = np.empty((len(sources), len(self.table), 6 * LANES))
-        sources = np.ascontiguousarray(sources)
-        _respond_all(sources, lags, self.origin, self.angular, self.table, blocks)
-        parts = blocks.reshape(len(sources), len(self.angular), -1, 3, 2, LANES)
-        parts = np.ascontiguousarray(parts.transpose(0, 1, 3, 2, 5, 4))
-        return parts.view(complex).reshape(len(sources), len(self.angular), 3, -1)
+        out = np.empty((len(sources), len(self.angular), 3, len(self.frequencies)), complex)
+        sources, tables = np.ascontiguousarray(sources), (self.origin, self.angular, self.table)
+
+        def work(rows: slice) -> None:
+            _respond_all(sources[rows], lags[rows], *tables, out[rows])
+
+        in_shares(work, len(sources), _BLOCKS_FOR_A_THREAD // len(self.table) + 1)
+        return out
 
 
 @inlined
@@ -211,15 +215,19 @@ def respond(
 def _respond_all(
     sources: Array, lags: Array, origin: Array, angular: Array, table: Array, out: Array
 ) -> None:
-    constants = np.empty(13)
+    constants, parts = np.empty(13), np.empty((len(table), 6 * LANES))
     per_harmonic = len(table) // len(angular)
     for i in range(len(sources)):
-        source, channels = sources[i], out[i]
-        sky_constants(source, origin, constants)
+        sky_constants(sources[i], origin, constants)
         for block in range(len(table)):
-            if block % per_harmonic == 0:
-                polarisation_constants(source, angular, block // per_harmonic, constants)
+            harmonic, first = block // per_harmonic, block % per_harmonic * LANES
+            if first == 0:
+                polarisation_constants(sources[i], angular, harmonic, constants)
             values = unpack(constants)
             for lane in range(LANES):
-                lag = lags[i, block, lane]
-                respond(values, table, block, lane, (1.0, 0.0, 0.0), lag, channels)
+                respond(values, table, block, lane, (1.0, 0.0, 0.0), lags[i, block, lane], parts)
+            for channel in range(3):
+                for lane in range(LANES):
+                    at = 2 * LANES * channel + lane
+                    value = complex(parts[block, at], parts[block, at + LANES])
+                    out[i, harmonic, channel, first + lane] = value
