@@ -119,8 +119,7 @@ def _settle(
         checks = check(walkers.target, samples.population.points, rng)
         # Half of the limit is kept for the interpolant, for as long as building again helps.
         helps = checks.quadrature < earlier / 2 and rebuilds < _BUILDS - 1
-        share = 0.5 if checks.interpolation < ERROR_LIMIT else 0.9  # sparse will replace it
-        limit = share * ERROR_LIMIT if helps else LARGEST_ERROR
+        limit = ERROR_LIMIT / 2 if helps else LARGEST_ERROR
         recompress = checks.unresolved or checks.quadrature > limit
         # If it fails even where it was refitted, the waveform itself has a kink or a jump.
         rough = refitted or walkers.likelihood.interpolant.error > _HOPELESS * TOLERANCE

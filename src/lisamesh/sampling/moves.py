@@ -1,22 +1,26 @@
 """Metropolis-Hastings proposals. Each is fixed once made, so walkers are independent chains."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 
 from ..arrays import Array
 from .charts import FittedChart
 from .mixture import Mixture
-from .target import Density, Population, Symmetric
+from .target import Chart, Density, Population, Symmetric
 
 _SAME_SHEET = 0.6  # of redraws; a walker on a sheet with low odds would otherwise be stuck
-_BLOCK_ARCHIVE, _BLOCK_COMPONENTS = 8000, 24
+_BLOCK_ARCHIVE, _BLOCK_COMPONENTS = 5000, 20
 
 
 class Move(Protocol):
     def __call__(self, points: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         """Proposed points, and ln of the reverse proposal density over the forward one."""
+
+
+_Move = TypeVar("_Move", bound=Move)
 
 
 @dataclass
@@ -69,20 +73,28 @@ class Difference(_BlockMove):
 
 
 def fit_moves(
-    chart: FittedChart, log_target: Array, components: int, rng: np.random.Generator
+    plain: Chart, archive: Population, beta: float, components: int, rng: np.random.Generator
 ) -> list[tuple[Redraw, Difference]]:
-    """For all coordinates, and then for each block. `log_target` is at the chart's archive."""
-    sheets, heights = chart.chart.sheets, log_target - chart.log_jacobians
-    fits = [
-        (
-            np.arange(len(chart.chart.periods)),
-            Mixture(chart.archive, sheets, components, rng, heights),
-        )
-    ]
-    for block in chart.chart.blocks:
+    """For all coordinates, and then for each block. `archive` follows prior × likelihood^beta."""
+    chart, every = FittedChart(plain, archive.points), np.arange(archive.points.shape[1])
+    heights = archive.log_prior + beta * archive.log_likelihood - chart.log_jacobians
+    fits = [(every, Mixture(chart.archive, plain.sheets, components, rng, heights))]
+    for block in plain.blocks:
         points = chart.archive[:_BLOCK_ARCHIVE, np.append(block, -1)]
-        fits.append((block, Mixture(points, sheets, min(components, _BLOCK_COMPONENTS), rng)))
+        fits.append((block, Mixture(points, plain.sheets, min(components, _BLOCK_COMPONENTS), rng)))
     return [(Redraw(chart, *fit), Difference(chart, *fit)) for fit in fits]
+
+
+@dataclass
+class Split(Generic[_Move]):
+    """Each of `moves` takes an equal share of the walkers."""
+
+    moves: Sequence[_Move]
+
+    def __call__(self, points: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        shares = zip(self.moves, np.array_split(points, len(self.moves)), strict=True)
+        proposed, log_ratios = zip(*(move(share, rng) for move, share in shares), strict=True)
+        return np.concatenate(proposed), np.concatenate(log_ratios)
 
 
 @dataclass

@@ -1,6 +1,6 @@
 """A population of Markov chains whose moves are fitted to the population, then frozen."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +8,6 @@ import numpy as np
 from ..arrays import Array
 from ..errors import CheckError
 from ..threads import mapped
-from .charts import FittedChart
 from .diagnostics import (
     NormalScores,
     drift,
@@ -18,18 +17,20 @@ from .diagnostics import (
     weight_efficiency,
 )
 from .evidence import Evidence, bridge_evidence
-from .moves import Difference, Mirror, Move, Redraw, fit_moves, metropolis
+from .moves import Mirror, Move, Split, fit_moves, metropolis
 from .target import Chart, Population, Target
 
 WALKERS = 1024
 _MOVES_PER_SWEEP = 11
 _FEWEST_PER_WALKER = 4  # effective samples; with fewer, a stuck walker would not show
 _DRIFT_LIMIT = 4.0
+_FEWEST_STEPS = 6  # that are kept before the chains are judged
 _MOST_DRIFTS = 12
 _LONGEST_CORRELATION = 375  # sweeps
 _WORTH_A_FIT = 12  # sweeps still to go
-_ARCHIVE = 16_000  # points to which moves are fitted
-_COMPONENTS, _EXPLORING_COMPONENTS = 48, 12
+_BRIDGE = 10_000  # samples for the evidence
+_ARCHIVE = 10_000  # points to which moves are fitted
+_COMPONENTS, _EXPLORING_COMPONENTS = 36, 12
 _TAIL = 0.04  # walkers stick in tails, so moves are also judged by how they empty these
 
 
@@ -50,17 +51,18 @@ class Sweep:
     def __init__(
         self,
         target: Target,
-        archive: Population,
+        archives: Sequence[Population],
         beta: float,
         components: int,
         rng: np.random.Generator,
     ) -> None:
-        """The `archive` follows prior × likelihood^beta."""
+        """The walkers are split among the `archives`, which follow prior × likelihood^beta."""
         self.target, self.beta, self.rng = target, beta, rng
-        heights = archive.log_prior + beta * archive.log_likelihood
 
-        def fitted(chart: Chart, rng: np.random.Generator) -> list[tuple[Redraw, Difference]]:
-            return fit_moves(FittedChart(chart, archive.points), heights, components, rng)
+        def fitted(chart: Chart, rng: np.random.Generator) -> list[tuple[Split, Split]]:
+            fits = [fit_moves(chart, archive, beta, components, rng) for archive in archives]
+            blocks = (zip(*block, strict=True) for block in zip(*fits, strict=True))
+            return [(Split(redraws), Split(differences)) for redraws, differences in blocks]
 
         pairs = mapped(fitted, target.charts, rng.spawn(len(target.charts)))
         self.moves: list[Move] = [Mirror(target), *(m for own in pairs for two in own for m in two)]
@@ -113,7 +115,7 @@ def explore(
     target: Target, history: list[Population], beta: float, rng: np.random.Generator
 ) -> list[Population]:
     """Fit moves to a history and run on from its last population; returns the new history."""
-    sweep = Sweep(target, Population.join(history), beta, _EXPLORING_COMPONENTS, rng)
+    sweep = Sweep(target, [Population.join(history)], beta, _EXPLORING_COMPONENTS, rng)
     population = sweep.tune(history[-1])
     return [population, *sweep(population, 3)]
 
@@ -141,9 +143,8 @@ class _Chains:
     def __len__(self) -> int:
         return len(self._steps)
 
-    @property
-    def population(self) -> Population:
-        return Population.join([step[0] for step in self._steps])
+    def population(self, walkers: slice = slice(None)) -> Population:
+        return Population.join([step[0].take(walkers) for step in self._steps])
 
     def add(self, population: Population) -> None:
         observed = self._scores(_observed(self._target, population))
@@ -155,18 +156,18 @@ class _Chains:
         effective = min(effective_samples(observed), effective_mode_samples(labels))
         return effective, drift(observed) < _DRIFT_LIMIT
 
-    def forget_first_half(self) -> None:
-        del self._steps[: (len(self) + 1) // 2]
+    def forget(self, count: int) -> None:
+        del self._steps[:count]
 
     def thin(self) -> None:
         self._steps, self.stride = self._steps[(len(self) + 1) % 2 :: 2], 2 * self.stride
 
 
 def _fitted_sweep(
-    target: Target, archive: Population, population: Population, rng: np.random.Generator
+    target: Target, archives: list[Population], population: Population, rng: np.random.Generator
 ) -> tuple[Sweep, Population]:
-    archive = archive.take(rng.permutation(len(archive.points))[:_ARCHIVE])
-    sweep = Sweep(target, archive, 1.0, _COMPONENTS, rng)
+    archives = [a.take(rng.permutation(len(a.points))[:_ARCHIVE]) for a in archives]
+    sweep = Sweep(target, archives, 1.0, _COMPONENTS, rng)
     return sweep, sweep.tune(population)
 
 
@@ -179,22 +180,19 @@ def sample(
 ) -> Samples:
     """Run until there are `wanted` effective samples, none from before the chains settled.
 
-    The moves are fitted again at growing intervals, which frees walkers that are stuck in a tail.
+    The moves are fitted again at growing intervals. Each half of the walkers gets those of the
+    other half, because moves that are fitted to a walker's own past draw it out of the tails.
     """
     walkers = WALKERS if wanted > 1.5 * WALKERS else WALKERS // 4
-    archive = Population.join(history[::-1])
-    wanted = max(wanted, _FEWEST_PER_WALKER * walkers)
+    halves = slice(walkers // 2), slice(walkers // 2, None)
+    archive, wanted = Population.join(history[::-1]), max(wanted, _FEWEST_PER_WALKER * walkers)
     start = archive.take(np.arange(walkers) % len(archive.points))
-    sweep, population = _fitted_sweep(target, archive, start, rng)
+    sweep, population = _fitted_sweep(target, [archive], start, rng)
     population = sweep(population, 1)[-1]
-    chains, sweeps, fitted_at, drifts = (
-        _Chains(target, Population.join([archive, population])),
-        0,
-        0,
-        0,
-    )
+    chains = _Chains(target, Population.join([archive, population]))
+    sweeps = fitted_at = drifts = 0
     while True:
-        for _ in range(max(6 - len(chains), len(chains) // 8 + 1)):
+        for _ in range(max(_FEWEST_STEPS - len(chains), len(chains) // 8 + 1)):
             chains.add(population := sweep(population, chains.stride)[-1])
             sweeps += chains.stride
         effective, settled = chains.diagnose()
@@ -203,25 +201,21 @@ def sample(
             break
         kept_sweeps, drifts = len(chains) * chains.stride, drifts + (not settled)
         if drifts > _MOST_DRIFTS or kept_sweeps * walkers > _LONGEST_CORRELATION * effective:
-            cause = (
-                f"gave {effective:.0f} effective samples of {wanted}"
-                if settled
-                else "kept drifting"
-            )
+            gave = f"gave {effective:.0f} effective samples of {wanted}"
             raise CheckError(
-                f"The chains did not converge: they {cause}. "
+                f"The chains did not converge: they {gave if settled else 'kept drifting'}. "
                 "Try another --seed, or narrow the priors."
             )
         to_go = kept_sweeps * (wanted / effective - 1)
-        if not settled or (sweeps > 1.6 * fitted_at + 4 and to_go > _WORTH_A_FIT):
-            sweep, population = _fitted_sweep(target, chains.population, population, rng)
+        if not settled or (sweeps > 2 * fitted_at + 4 and to_go > _WORTH_A_FIT):
+            archives = [chains.population(half) for half in halves[::-1]]
+            sweep, population = _fitted_sweep(target, archives, population, rng)
+            # Slow chains need longer to forget their start.
+            chains.forget((len(chains) + 1) // 2 * (not settled or not fitted_at))
             fitted_at = sweeps
-        if not settled:
-            chains.forget_first_half()
         elif len(chains) >= 24 and len(chains) * walkers > 4 * effective:
             chains.thin()
-    kept = chains.population
-    bridge = kept.take(slice(None, None, max(1, len(kept.points) // 10000)))
-    return Samples(
-        kept, effective, bridge_evidence(target, sweep.best_redraw, bridge, effective, rng)
-    )
+    others = chains.population(halves[0])  # to which the first half's moves were not fitted
+    others = others.take(slice(None, None, max(1, len(others.points) // _BRIDGE)))
+    evidence = bridge_evidence(target, sweep.best_redraw.moves[0], others, effective / 2, rng)
+    return Samples(chains.population(), effective, evidence)
