@@ -1,6 +1,6 @@
-"""Time 10,000 effective samples, on all cores, for the first sources of a campaign.
+"""Time 10,000 effective samples, on all cores, for some sources of a campaign.
 
-    python benchmarks/posteriors.py validation/calibration_xhm.toml [--count 20]
+    python benchmarks/posteriors.py validation/calibration_xhm.toml [--sources 5 13]
 
 The wall time runs from the end of the search, and counts building, sampling and checking.
 """
@@ -30,10 +30,11 @@ def seconds(trial):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("settings")
-    parser.add_argument("--count", type=int, default=20)
+    parser.add_argument("--sources", type=int, nargs="+", default=range(1, 21), help="by number")
     options = parser.parse_args()
     with managed_threads():
-        trials = trials_of(CampaignSettings.load(options.settings))[: options.count]
+        trials = trials_of(CampaignSettings.load(options.settings))
+        trials = [trials[number - 1] for number in options.sources]
         times = np.array([spent for trial in trials for spent in seconds(trial)])
     print(f"Median {np.median(times):.1f} s; {np.sum(times <= 30)} of {len(times)} within 30 s")
 

@@ -1,7 +1,9 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from lisamesh.arrays import aligned
 from lisamesh.meshfree.fitting import fit_interpolant
 from lisamesh.meshfree.quadrature import choose_panels
 from lisamesh.meshfree.region import Region
@@ -67,3 +69,11 @@ def test_patches_follow_a_jump_and_know_where_it_is():
     fit = fit_interpolant(function, Region.around(guide, box, 1.6), guide, np.ones(2), 0.01, rng)
     errors, torn = np.linalg.norm(fit(points) - function(points), axis=1), fit.is_torn(points)
     assert torn.mean() < 0.4 and np.mean(errors[~torn] > 1) < 0.01 < np.mean(errors > 1)
+
+
+@pytest.mark.parametrize("shape", [(13,), (5, 96), (4, 0)])
+def test_an_aligned_copy_starts_on_a_cache_line(shape):
+    values = np.random.default_rng(0).normal(size=shape)
+    copy = aligned(values, np.float32)
+    np.testing.assert_array_equal(copy, values.astype(np.float32))
+    assert copy.flags.c_contiguous and not (copy.size and copy.ctypes.data % 64)

@@ -303,3 +303,13 @@ def test_the_manuals_settings_files_load():
         "start": StartingPoints,
     }.items():
         assert kind.load(tomllib.loads(blocks[name])) != kind.model_construct()
+
+
+def test_chains_call_the_waveform_where_reweighting_fails(data_file, finished_run, monkeypatch):
+    monkeypatch.setattr(posterior, "LEAST_EFFICIENCY", 1.1)
+    (source,) = lisamesh.infer(data_file, likelihood="sparse", **QUICK).sources
+    assert source.checks["effective_samples"] >= 500
+    rows, usual = source.samples[:20], finished_run[1].sources[0].samples["chirp_mass"]
+    np.testing.assert_allclose(source.likelihood("exact")(rows), rows["log_likelihood"], 0, 0.05)
+    assert source.samples["chirp_mass"].std() == pytest.approx(usual.std(), rel=0.15)
+    assert source.samples["chirp_mass"].mean() == pytest.approx(usual.mean(), abs=0.2 * usual.std())

@@ -4,11 +4,17 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from lisamesh.sampling.diagnostics import drift, effective_mode_samples, effective_samples
+from lisamesh.sampling.diagnostics import (
+    NormalScores,
+    drift,
+    effective_mode_samples,
+    effective_samples,
+)
 from lisamesh.sampling.mixture import Mixture
 from lisamesh.sampling.moves import EigenJump, UniformJump, metropolis
 from lisamesh.sampling.sampler import Sweep, cool, explore, sample
 from lisamesh.sampling.target import Population
+from lisamesh.threads import managed_threads
 
 PRIOR_VOLUME = 40.0**3 * 2 * np.pi
 
@@ -72,7 +78,7 @@ def assert_distributed(points, effective):
 def test_every_move_leaves_the_distribution_alone():
     rng, target = np.random.default_rng(0), Known()
     badly_fitted = target.draw(2000, rng) * [1, 1.05, 1, 1]
-    for move in Sweep(target, target.evaluate(badly_fitted), 1.0, 6, rng).moves:
+    for move in Sweep(target, [target.evaluate(badly_fitted)] * 2, 1.0, 6, rng).moves:
         start = population = target.evaluate(target.draw(4000, rng))
         for _ in range(12):
             population = metropolis(target, population, move, 1.0, rng)
@@ -148,3 +154,37 @@ def test_the_searchs_jumps_leave_the_distribution_alone(move):
     x, y, z, _ = population.points.T
     assert np.mean(np.any(population.points != start.points, axis=1)) > 0.9
     assert min(stats.kstest(v, "norm").pvalue for v in (x, (y - x**2) / 0.05, (z - 5) / 0.1)) > 1e-3
+
+
+def test_a_few_far_walkers_do_not_rule_the_effective_samples():
+    chains = np.random.default_rng(5).normal(size=(50, 1000, 1))
+    chains[:, :2] += 30
+    scores = NormalScores(chains[:10].reshape(-1, 1))
+    assert effective_samples(chains) < 2000
+    assert effective_samples(np.array([scores(step) for step in chains])) > 20_000
+    assert scores(np.array([[-1.0], [0], [1]]))[:, 0] == pytest.approx([-1, 0, 1], abs=0.05)
+
+
+def test_a_mixture_covers_tails_better_when_it_knows_the_target():
+    rng = np.random.default_rng(6)
+
+    def banana(count):
+        x, y = rng.normal(size=(2, count))
+        return np.c_[x, x**2 + 0.05 * y, 0 * x], -(x**2 + y**2) / 2
+
+    (fitted, known), (unseen, heights) = banana(5000), banana(50_000)
+    plain, told = (
+        np.quantile(heights - Mixture(fitted, 1, 12, rng, given).log_density(unseen), 0.995)
+        for given in (None, known)
+    )
+    assert told < plain - 0.2
+
+
+def test_samples_do_not_depend_on_the_number_of_threads():
+    def drawn(threads):
+        rng, target = np.random.default_rng(7), Known()
+        target.charts = [*target.charts] * 3
+        with managed_threads(threads):
+            return sample(target, [target.evaluate(target.draw(2000, rng))], 1000, rng).population
+
+    np.testing.assert_array_equal(drawn(1).points, drawn(2).points)

@@ -159,7 +159,7 @@ class CustomModel:
         found.warnings += [
             f"The posterior reaches the prior's edge in {name}."
             for name, prior in self._extra.items()
-            if _reaches_edge(columns[name], prior)
+            if prior.cuts_off(columns[name])
         ]
         return replace(
             found,
@@ -169,11 +169,6 @@ class CustomModel:
             prior=found.prior | {name: asdict(prior) for name, prior in self._extra.items()},
             load_recipe=None,
         )
-
-
-def _reaches_edge(values: Array, prior: Distribution) -> bool:
-    room = np.minimum(values - prior.minimum, prior.maximum - values)
-    return bool(np.mean(room < 0.15 * values.std()) > 1e-3)
 
 
 def _spread_out(

@@ -1,5 +1,6 @@
 """One-dimensional priors."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -54,6 +55,15 @@ class Distribution:
                 case _:
                     density = 0.0
         return np.where((values >= self.minimum) & (values <= self.maximum), density, -np.inf)
+
+    def cuts_off(self, samples: Array, natural: Collection[float] = ()) -> bool:
+        """Whether these crowd against a bound other than the `natural` ones."""
+        if self.fixed or self.wraps:
+            return False
+        values = self.unwrapped(samples)
+        near = 0.05 * np.subtract(*np.quantile(values, [0.95, 0.05]))
+        bounds = {self.minimum, self.maximum} - set(natural)
+        return any(np.mean(np.abs(values - bound) < near) > 1e-3 for bound in bounds)
 
     def log_norm(self) -> float:
         """ln of the shape's integral."""

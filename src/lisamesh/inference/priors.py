@@ -148,16 +148,8 @@ class Prior:
             **dict.fromkeys(("spin_1z", "spin_2z"), (-1.0, -0.99, 0.99, 1.0)),
             self.angles[1]: (-_RIGHT_ANGLE, _RIGHT_ANGLE),
         }
-        reached = []
-        for name, part in self.parts.items():
-            if part.fixed or part.wraps:
-                continue
-            values = part.unwrapped(columns[name])
-            near = 0.05 * np.subtract(*np.quantile(values, [0.95, 0.05]))
-            bounds = {part.minimum, part.maximum} - set(natural.get(name, ()))
-            if any(np.mean(np.abs(values - bound) < near) > 1e-3 for bound in bounds):
-                reached.append(name)
-        return reached
+        parts = self.parts.items()
+        return [name for name, part in parts if part.cuts_off(columns[name], natural.get(name, ()))]
 
     def describe(self) -> dict[str, dict[str, Any]]:
         return {name: asdict(part) for name, part in self.parts.items()}

@@ -24,6 +24,7 @@ from ..physics.response import LANES, Response, to_blocks
 from ..physics.signal import last_frequency_seen
 from ..physics.trigonometry import phasors
 from ..physics.unwrapping import chirps, emissions
+from .correction import low_rank_correction
 from .exact import ExactLikelihood
 
 _CARRIER_POINTS = 512
@@ -111,7 +112,9 @@ class Compression:
         own = self._panels.on(np.log(self._fine)).squared().collect(self._measure * self._shares**2)
         heard = np.einsum("shcf,hcf->hf", np.abs(ratios) ** 2, own) / len(sources)
         deltas = _shrunk(sized[1:] - sized[0], self._weights)
-        correction = self._correction(deltas, tolerance)
+        vectors, strengths = low_rank_correction(
+            self._gram_error, deltas, self._weights, self._sizes, tolerance
+        )
 
         pairs = list(zip(*np.tril_indices(len(self._gram), -1), strict=True))
         diagonal = np.einsum("hhcf->hcf", self._gram).real
@@ -122,7 +125,8 @@ class Compression:
             _real_blocks(self._linear),
             _real_blocks(diagonal * (0.5 + 0.5j)),
             np.reshape([_real_blocks(self._gram[p][None]) for p in pairs], (-1, 6 * LANES)),
-            *correction,
+            np.reshape([_real_blocks(vector) for vector in vectors], (-1, 6 * LANES)),
+            strengths,
             np.pad(np.sqrt(heard[:, 1:] * heard[:, :-1]), ((0, 0), (0, 1))).ravel(),
         )
         self.arrays = (
@@ -307,41 +311,6 @@ class Compression:
         """(The true Gram matrix less its diagonal form) applied to δ."""
         true = self._through_noise((self._basis.expand(delta) * self._carriers).sum(axis=0))
         return true - np.einsum("hpcf,pcf->hcf", self._gram, delta)
-
-    def _correction(self, deltas: Array, tolerance: float) -> tuple[Array, Array]:
-        """Vectors u and strengths s such that (δ|δ)/2 gains Σ s (u·δ)².
-
-        `deltas` are scaled by each harmonic's share of the signal.
-        """
-        shape, root = deltas.shape[1:], np.sqrt(self._weights) * (self._sizes + 1e-9)
-
-        def flat(values: Array) -> Array:
-            return np.ascontiguousarray(values).view(float).ravel()
-
-        def error(vector: Array) -> Array:
-            return flat(self._gram_error(vector.view(complex).reshape(shape) / root) / root)
-
-        probes = np.array([flat(delta * np.sqrt(self._weights)) for delta in deltas])
-        left, sizes, directions = np.linalg.svd(probes, full_matrices=False)
-        reach = np.abs(left * sizes).max(axis=0)
-        images: list[Array] = []
-        if np.abs(probes @ error(sizes @ directions / np.sqrt(len(probes)))).max() > 4 * tolerance:
-            strength = 0.0
-            for direction, size in zip(directions, reach[: 3 * len(probes) // 4], strict=False):
-                if len(images) > 8 and strength * size**2 < tolerance / 4:
-                    break
-                images.append(error(direction))
-                strength = max(strength, float(np.linalg.norm(images[-1])))
-        # With P the projector on those directions, C ≈ CP + PC - PCP errs only at second order.
-        known = directions[: len(images)]
-        span = np.linalg.qr(np.vstack([known, *images]).T)[0]
-        inside, mapped = known @ span, np.reshape(images, known.shape) @ span
-        half = inside.T @ mapped
-        values, vectors = np.linalg.eigh(half + half.T - half @ inside.T @ inside)
-        vectors = (span @ vectors).T
-        keep = np.abs(values) * np.max((probes @ vectors.T) ** 2, axis=0) > tolerance / 6
-        rows = [_real_blocks(v.copy().view(complex).reshape(shape) * root) for v in vectors[keep]]
-        return np.reshape(rows, (-1, 6 * LANES)), values[keep] / 2
 
 
 def _norms(deltas: Array, measure: Array) -> Array:
