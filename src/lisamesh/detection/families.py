@@ -22,6 +22,7 @@ from .peaks import Landscape, Peak, distinct, full_box, reach
 _SKIES, _FIRST_CLIMBS, _CLIMBS = 60, 3, 6
 _RECENTRINGS = 6
 _ORIENTATIONS = 8192
+_RATIO_STEPS = -0.1, -0.03, 0.03, 0.1  # in its logarithm
 FAR_BEHIND = 100.0  # in F, below a fit that leaves nothing; no better start makes that up
 _BANK_PEAKS, _BANK_SHARE = 6, 0.9  # of the best F, from which a peak of the bank is climbed
 _NEAR = 15.0  # in F, within which a peak may matter to the posterior
@@ -78,6 +79,12 @@ def _from_anywhere(landscape: Landscape, best: Peak) -> list[Peak]:
     return found
 
 
+def _across_jumps(landscape: Landscape, best: Peak) -> list[Peak]:
+    """A climb stops at a jump in the waveform, as IMRPhenomXHM has at a mass ratio of 1:18."""
+    starts = best.point + np.outer(_RATIO_STEPS, np.arange(len(best.point)) == 1)
+    return [landscape.climb(start) for start in starts]
+
+
 def _in_other_sky_modes(landscape: Landscape, peak: Peak) -> list[Peak]:
     found = []
     for mode in SKY_MODES[1:]:
@@ -105,6 +112,7 @@ def with_harmonics(
         climbs = effort * _CLIMBS if len(best) > 7 else _FIRST_CLIMBS
         found += _from_every_sky(landscape, first, peaks, best, climbs, known)
         if effort > 1 and attempt == 0:
+            found += _across_jumps(landscape, distinct(found)[0])
             found += _from_anywhere(landscape, distinct(found)[0])
         settled = len(best) > 7 and max(p.value for p in found) < found[0].value + 1
         best, top = (found := distinct(found))[0]

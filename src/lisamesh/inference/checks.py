@@ -12,6 +12,7 @@ from .target import MergerTarget
 ERROR_LIMIT = 0.05  # in ln L
 LARGEST_ERROR = 0.2  # where no build reaches that; the source then has a warning
 _SPARSE_SAMPLES, _EXACT_SAMPLES = 500, 5
+_MORE_FOR_HARMONICS = 12  # at random; their errors are harder to foresee
 EDGE = 0.9  # of the region's radius
 
 
@@ -31,7 +32,7 @@ def at_edge(likelihood: MeshfreeLikelihood, sources: Array) -> bool:
 
 
 def check(target: MergerTarget, points: Array, rng: np.random.Generator) -> Checks:
-    """Against sparse on random samples, and against exact on five that should be hard for it."""
+    """Against sparse on random samples, and against exact on a few that should be hard for it."""
     likelihood, sources = target.likelihood, target.coordinates.to_sources(points)[0]
     rows, compression = rng.choice(len(sources), _SPARSE_SAMPLES), likelihood.compression
     chosen = sources[rows]
@@ -41,7 +42,8 @@ def check(target: MergerTarget, points: Array, rng: np.random.Generator) -> Chec
         chosen = target.coordinates.to_sources(realigned(target, points[rows]))[0]
         sparse = likelihood.fallback.attempt(chosen)[0]
     worst = np.argsort(-compression.representation_errors(chosen[:60]))[: _EXACT_SAMPLES - 1]
-    hardest = np.append(worst, np.argmin(sparse))
+    more = np.arange(_MORE_FOR_HARMONICS * (len(compression.power) > 1))
+    hardest = np.r_[worst, np.argmin(sparse), len(chosen) - 1 - more]
     return Checks(
         interpolation,
         float(np.abs(sparse[hardest] - compression.exact.evaluate(chosen[hardest])).max()),

@@ -28,6 +28,7 @@ from .correction import low_rank_correction
 from .exact import ExactLikelihood
 
 _CARRIER_POINTS = 512
+_STEEPEST_FALL = 0.7  # of ln(envelope), from one of those to the next
 # Of the fine grid on which the panels are chosen
 _POINTS_PER_E_FOLD, _POINTS_PER_RADIAN, _MOST_FINE_POINTS = 220, 7, 8192
 _MOST_OVER_GAUSS = 4.0
@@ -197,7 +198,11 @@ class Compression:
         # One source's amplitude could vanish where another's does not. Their mean square cannot.
         # The harmonics share it, so that the same Gauss points integrate each one's power.
         envelope = np.sqrt(np.mean(amplitude**2, axis=(0, 1)))[None] + 1e-12 * amplitude.max()
-        self._log_envelope = CubicSpline(x, np.log(envelope), axis=-1)
+        # A high harmonic can be loud at LAL's last frequency, which moves with the mass.
+        logs, ramp = np.log(envelope), _STEEPEST_FALL * np.arange(len(x))
+        if len(model.waveform.harmonics) > 1:
+            logs = np.maximum.accumulate(logs + ramp, axis=-1) - ramp
+        self._log_envelope = CubicSpline(x, logs, axis=-1)
         self._delays = CubicSpline(x, delays[0], axis=-1)
         self._latest = make_interp_spline(x, latest := delays.max(axis=0), 1, axis=-1)
         # The padding must hold what is switched on, whenever it arrives, or that would wrap round.
