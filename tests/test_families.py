@@ -96,18 +96,6 @@ def test_strong_harmonics_do_not_lead_the_fit_to_a_false_peak(tmp_path):
 
 
 @pytest.mark.long
-def test_a_heavy_merger_is_placed_although_its_harmonics_rival_the_first(tmp_path):
-    source = Source(
-        2.1915e7, 4.819e6, 0.88, -0.8, 141794.0, 1.829, 1.126, 2.673, 4.923, 0.357, 9432093
-    )
-    settings = simulation(source, waveform="IMRPhenomXHM", noise={"confusion": True})
-    (snr,) = lisamesh.simulate(settings, tmp_path / "data.h5")
-    options = {"config": {"search": {"minimum_mass": 1e6}}, "waveform": "IMRPhenomXHM"}
-    (found,) = lisamesh.search(tmp_path / "data.h5", **options).sources
-    assert found.checks["residual_snr"] < 9 and found.snr == pytest.approx(snr, rel=0.03)
-
-
-@pytest.mark.long
 def test_harmonics_are_seen_before_the_merger(tmp_path):
     source = SOURCE._replace(luminosity_distance=4e4)
     settings = simulation(source, after=-DAY / 4, step=20.0, waveform="IMRPhenomXHM")

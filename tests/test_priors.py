@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
-from common import REF, assert_contains, simulation
+from common import REF
 from scipy import stats
 
-import lisamesh
 from lisamesh import InputError
 from lisamesh.inference.coordinates import Coordinates
 from lisamesh.inference.priors import Prior
@@ -174,26 +173,3 @@ def test_charts_invert_and_know_their_jacobians(finished_run, priors):
 def test_impossible_priors_name_their_cause(priors, message):
     with pytest.raises(InputError, match=message):
         coordinates_of(priors)
-
-
-def test_a_best_fit_nearer_than_the_prior_allows_still_leads_to_the_right_peak(tmp_path):
-    source = Source(
-        4574651,
-        885365.7,
-        -0.04506,
-        0.8736,
-        10770.15,
-        0.5168,
-        1.8845,
-        2.0089,
-        3.3355,
-        -0.1918,
-        9322497,
-    )
-    span = {"start": 8640000, "duration": 864000, "noise": {"confusion": True}}
-    lisamesh.simulate(simulation(source, seed=2352642906723864562, **span), tmp_path / "data.h5")
-    config = {"priors": {"luminosity_distance": [1e4, 4e5]}, "search": {"minimum_mass": 2.3e5}}
-    options = {"config": config, "samples": 500, "waveform": "IMRPhenomD"}
-    (found,) = lisamesh.run(tmp_path / "data.h5", **options).sources
-    assert found.best_fit["luminosity_distance"] < 1e4 and found.checks["residual_snr"] < 9
-    assert_contains(found.samples, source)

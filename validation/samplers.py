@@ -1,6 +1,6 @@
 """dynesty against the default sampler, on the meshfree paper's Binary 1 with its priors.
 
-    python validation/samplers.py OUT [--runs 4] [--coordinates fitted] [--likelihood banded]
+    python validation/samplers.py OUT [--runs 8] [--coordinates fitted] [--likelihood banded]
 
 Runs that are already in OUT are kept, so several processes can share the work with --seeds.
 """
@@ -47,7 +47,7 @@ def compare(name: str, ours: float, theirs: list[float]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("output", type=Path)
-    parser.add_argument("--runs", type=int, default=4)
+    parser.add_argument("--runs", type=int, default=8)
     parser.add_argument("--seeds", type=int, nargs="+", help="make only these runs of dynesty")
     parser.add_argument("--coordinates", default="fitted")
     parser.add_argument("--likelihood", default="banded")

@@ -1,0 +1,33 @@
+"""Sources of the calibration priors that each need a remedy of their own."""
+
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from lisamesh.campaigns.plan import CampaignSettings, trials_of
+from lisamesh.campaigns.trial import run_trial
+
+VALIDATION = Path(__file__).parent.parent / "validation"
+
+
+def long(*values, id):
+    return pytest.param(*values, id=id, marks=pytest.mark.long)
+
+
+@pytest.mark.parametrize(
+    ("family", "seed", "number"),
+    [
+        pytest.param("phenomd", 1, 140, id="the best fit is nearer than the prior allows"),
+        long("xhm", 2, 62, id="higher harmonics rival the first"),
+        long("xhm", 4, 94, id="the mass ratio is beside the waveform's jump"),
+        long("xhm", 4, 82, id="a harmonic is loud at the last frequency"),
+    ],
+)
+def test_the_posterior_is_accurate_and_holds_the_truth(family, seed, number):
+    given = tomllib.loads((VALIDATION / f"calibration_{family}.toml").read_text())
+    row = run_trial(trials_of(CampaignSettings.load(given | {"seed": seed, "count": number}))[-1])
+    assert row["status"] == "measured" and "do not trust" not in row["message"]
+    assert row["exact_error"] < 0.05
+    for name in ("chirp_mass", "mass_ratio", "luminosity_distance", "iota"):
+        assert 0.001 < row[f"{name}_rank"] < 0.999, name
