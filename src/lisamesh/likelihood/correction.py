@@ -6,8 +6,6 @@ import numpy as np
 
 from ..arrays import Array
 
-_LEAST_REACH = 1e-4  # in SNR
-
 
 def low_rank_correction(
     gram_error: Callable[[Array], Array],
@@ -48,17 +46,5 @@ def low_rank_correction(
     values, vectors = np.linalg.eigh(half + half.T - half @ inside.T @ inside)
     vectors = (span @ vectors).T
     keep = np.abs(values) * np.max((probes @ vectors.T) ** 2, axis=0) > tolerance / 6
-    vectors, values = _balanced(vectors[keep], values[keep], probes)
-    return np.ascontiguousarray(vectors).view(complex).reshape(-1, *shape) * root, values / 2
-
-
-def _balanced(vectors: Array, values: Array, probes: Array) -> tuple[Array, Array]:
-    """The same quadratic form, on vectors along which the probes reach equally far.
-
-    Otherwise it can have huge terms of opposite sign, whose sum single precision loses.
-    """
-    along = probes @ vectors.T
-    squares, axes = np.linalg.eigh(along.T @ along / len(probes))
-    reach = np.sqrt(np.maximum(squares, _LEAST_REACH**2))
-    values, mixing = np.linalg.eigh((axes * reach).T * values @ (axes * reach))
-    return mixing.T @ (axes / reach).T @ vectors, values
+    rows = np.ascontiguousarray(vectors[keep]).view(complex).reshape(-1, *shape)
+    return rows * root, values[keep] / 2
