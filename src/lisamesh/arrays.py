@@ -28,13 +28,14 @@ def inlined(function: Callable[..., Any]) -> Any:
 
 
 def aligned(values: Array, kind: DTypeLike) -> Array:
-    """A copy that starts on a cache line, with unused room on each side.
+    """A copy that starts on a cache line, with as much unused room on each side.
 
-    A kernel's loop falls back to scalar code, four times slower, if two of its arrays are adjacent.
+    The compiler's test for overlapping arrays reaches past their ends. If it meets another array
+    there, the loop runs as scalar code, six times slower.
     """
     size = values.size * np.dtype(kind).itemsize
-    room = np.zeros(size + 5 * _LINE, np.uint8)
-    first = 2 * _LINE + -room.ctypes.data % _LINE
+    room = np.empty(3 * size + _LINE, np.uint8)
+    first = size + -(room.ctypes.data + size) % _LINE
     copy = room[first : first + size].view(kind).reshape(values.shape)
     copy[...] = values
     return copy
