@@ -22,10 +22,14 @@ def long(*values, id):
         long("xhm", 2, 62, id="higher harmonics rival the first"),
         long("xhm", 4, 94, id="the mass ratio is beside the waveform's jump"),
         long("xhm", 4, 82, id="a harmonic is loud at the last frequency"),
+        long(
+            "xhm", 4, 83, id="a faint source has a false peak, and its best fit is past the prior"
+        ),
     ],
 )
 def test_the_posterior_is_accurate_and_holds_the_truth(family, seed, number):
     given = tomllib.loads((VALIDATION / f"calibration_{family}.toml").read_text())
+    given["analysis"]["samples"] = 1000
     row = run_trial(trials_of(CampaignSettings.load(given | {"seed": seed, "count": number}))[-1])
     assert row["status"] == "measured" and "do not trust" not in row["message"]
     assert row["exact_error"] < 0.05

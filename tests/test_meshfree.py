@@ -71,6 +71,24 @@ def test_patches_follow_a_jump_and_know_where_it_is():
     assert torn.mean() < 0.4 and np.mean(errors[~torn] > 1) < 0.01 < np.mean(errors > 1)
 
 
+@pytest.mark.parametrize("offset", [-0.9, 0.1, 0.6])
+def test_a_known_jump_needs_no_patches(offset):
+    rng, box = np.random.default_rng(0), np.outer([-9, 9], np.ones(4))
+
+    def seam(x):
+        return x[:, 1] + 0.3 * x[:, 0] ** 2 - offset
+
+    def function(x):
+        jump = (5 + x[:, 2] * x[:, 0]) * (seam(x) > 0)
+        return np.column_stack([np.sin(x[:, 0]) + jump, x[:, 2] * x[:, 3]])
+
+    guide, points = 0.4 * rng.normal(size=(2, 6000, 4))
+    region, seams = Region.around(guide, box, 1.6), [lambda x: x[:, 0] - 50, seam]
+    fit = fit_interpolant(function, region, guide, np.ones(2), 0.01, rng, seams=seams)
+    assert len(fit.seams) == 1 and not fit.sites.size
+    assert np.quantile(np.linalg.norm(fit(points) - function(points), axis=1), 0.999) < 0.05
+
+
 @pytest.mark.parametrize("shape", [(13,), (5, 96), (4, 0)])
 def test_an_aligned_copy_starts_on_a_cache_line(shape):
     values = np.random.default_rng(0).normal(size=shape)

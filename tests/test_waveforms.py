@@ -5,6 +5,7 @@ import pytest
 from common import PHENOM_D, REF, exact_of, record_of
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.optimize import brentq
 
 from lisamesh import InputError
 from lisamesh.physics.constants import SOLAR_MASS
@@ -149,3 +150,25 @@ def test_the_corners_of_masses_and_spins_are_finite(family, mass, ratio, spin_1,
 def test_stellar_masses_are_refused_with_the_range():
     with pytest.raises(InputError, match="mass_1 = 30 must be from 100 to 1e"):
         record_of(REF._replace(mass_1=30.0, mass_2=30.0))
+
+
+@pytest.mark.parametrize(
+    ("index", "one", "other"),
+    [
+        (0, (1e6, 5e4, 0.3, 0.2), (1e6, 6e4, 0.3, 0.2)),
+        (1, (1e6, 3e5, -0.1, 0.6), (1e6, 3e5, 0.0, 0.6)),
+        (2, (1e6, 2.5e5, 0.8, 0.2), (1e6, 2.5e5, 0.9, 0.2)),
+    ],
+)
+def test_lal_jumps_exactly_at_the_seams(index, one, other):
+    waveform, frequencies = waveform_named("IMRPhenomXHM"), np.geomspace(2e-3, 3e-2, 50)
+
+    def along(share):
+        return np.array(one) + share * np.subtract(other, one)
+
+    def step(share):
+        before, after = (waveform(along(share + side), frequencies) for side in (-1e-8, 1e-8))
+        return np.linalg.norm(after[2] - before[2]) / np.linalg.norm(before[2])
+
+    seam = brentq(lambda share: waveform.seams[index](along(share)[None])[0], 0, 1)
+    assert step(seam) > 100 * max(step(seam - 1e-6), step(seam + 1e-6))

@@ -32,6 +32,7 @@ from .settings import Settings
 from .threads import exit_with_parent, managed_threads
 
 _TIME_SLACK = 1500.0  # s; covers the delay between the frames, and a fit's error
+_JUST_OUTSIDE = 15.0  # in F; noise alone moves the best fit this far from the truth at most
 _IN_A_GAP = "A gap covers its merger, which splits the posterior into peaks that may be missed."
 
 
@@ -103,6 +104,10 @@ class Measurement:
         peaks = list(map(Peak, self.peaks, landscape.heights(self.peaks)))
         if np.all((best[:7] >= box[0]) & (best[:7] <= box[1])):
             return landscape, distinct(peaks), peaks[0].value
+        if len(best) > 7:  # to start again from (2,2) could lose what the harmonics have told
+            inside = distinct([landscape.climb(np.clip(p, *landscape.box)) for p in self.peaks])
+            if inside[0].value > peaks[0].value - _JUST_OUTSIDE:
+                return landscape, inside, peaks[0].value
         data = WhitenedData(self.stretch, noise, exact.model.waveform)
         landscape, inside = run_chains(data, list(self.peaks[:3, :7]), 0.0, box, rng)
         if has_harmonics_to_fit(exact.model.waveform, landscape.statistic.spectrum):

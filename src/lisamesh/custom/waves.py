@@ -30,6 +30,7 @@ class UserWaveform:
     def __post_init__(self) -> None:
         self.name, self.has_spins = getattr(self.function, "__name__", "custom"), True
         self.harmonics, self.last_frequency = self.like.harmonics, self.like.last_frequency
+        self.seams = self.like.seams
 
     def at(self, values: Any) -> "UserWaveform":
         return replace(self, extra=dict(zip(self.extra, map(float, values), strict=True)))

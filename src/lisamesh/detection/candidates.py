@@ -28,6 +28,7 @@ from .zoom import zoom
 
 _FURTHER_LOOKS = 2  # for a fit that leaves too much; a waveform that is wrong always will
 _MORE_EFFORT = 4
+_FAINT = 20.0  # SNR below which a false peak may leave too little to show
 
 
 @dataclass(eq=False)
@@ -147,7 +148,10 @@ def refit(residual: WhitenedData, candidate: Candidate, enough: float) -> float:
         if candidate.peaks.shape[1] > 7:
             full = harmonic_landscape(model, start, landscape, old)
             best = full, [full.climb(point) for point in candidate.peaks]
-        peaks, effort = distinct(best[1]), _MORE_EFFORT if candidate.fits_poorly else 1
+        doubted = candidate.fits_poorly or (
+            candidate.snr < _FAINT and not candidate.all_shapes_tried
+        )
+        peaks, effort = distinct(best[1]), _MORE_EFFORT if doubted else 1
         # A sky that was chosen while the masses were still far out must be chosen again.
         moved = peaks[0].value > candidate.snr**2 / 2 + FAR_BEHIND
         if afresh := moved or not candidate.all_shapes_tried:

@@ -1,6 +1,7 @@
 """The meshfree likelihood: the waveform is interpolated over masses and spins."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from ..arrays import Array, aligned
 from ..meshfree.fitting import fit_interpolant
 from ..meshfree.region import Region, farthest_points
 from ..physics.frames import direction
+from ..physics.harmonics import Seam
 from ..physics.parameters import MASS_RANGE, SMALLEST_MASS_RATIO, Source, from_smooth, to_smooth
 from ..threads import in_shares
 from . import kernel
@@ -22,7 +24,7 @@ MODELLED_BOX = np.array(
     ]
 )
 PROBES = 64
-_ROUGH = 0.15
+_ROUGH = 0.05  # a tolerance from which calling LAL at the jumps costs more than it is worth
 _GOOD_TO_REWEIGHT = 0.08  # higher harmonics have ripples that large fits do not follow either
 _VALUES_FOR_A_THREAD = 60_000  # of waves; fewer take less time than handing them over
 
@@ -36,6 +38,10 @@ def choose_probes(guide: Array, count: int = PROBES) -> Array:
         np.hstack([spread, sky, np.cos(source.iota)[:, None]]), count - count // 4
     )
     return np.vstack([guide[extremes], guide[:: max(1, 4 * len(guide) // count)][: count // 4]])
+
+
+def _at_smooth(seam: Seam, smooth: Array) -> Array:
+    return seam(from_smooth(smooth))
 
 
 class MeshfreeLikelihood(LocalLikelihood):
@@ -65,10 +71,9 @@ class MeshfreeLikelihood(LocalLikelihood):
             rng,
             flat_waves(compression.shifts()),
             _GOOD_TO_REWEIGHT * (len(compression.power) > 1),
+            [partial(_at_smooth, seam) for seam in compression.exact.model.waveform.seams],
         )
-        if (
-            tolerance > _ROUGH
-        ):  # calling LAL at the jumps would cost more than the accuracy is worth
+        if tolerance > _ROUGH:
             self.interpolant = replace(self.interpolant, marks=None)
         self._spare: list[tuple] = []  # scratch arrays that no call is using
 

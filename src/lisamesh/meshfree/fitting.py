@@ -21,6 +21,8 @@ from .region import Region, farthest_points
 # (polynomial degree, nodes), in order of cost
 _LADDER = ((3, 16), (4, 32), (5, 48), (5, 128), (6, 192), (7, 320), (7, 640))
 _MANY_NODES = 128
+_SEAM_DEGREE = 4  # at most; a jump is small, so it needs fewer digits than the function
+_SEAM_TRIALS = 3000
 _FIRST_MIXTURES = 48
 _PATCHED_FROM = 0.4  # a smaller error is cheaper to mend by reweighting
 _MOST_SITES = 3000  # beyond those that the smooth fits may use
@@ -36,6 +38,7 @@ class _Training(NamedTuple):
     points: Array
     values: Array
     importance: Array
+    levels: Array  # of the seams, shape (points, seams)
 
     @classmethod
     def join(cls, parts: Sequence["_Training"]) -> "_Training":
@@ -57,15 +60,27 @@ def _leading_part(values: Array, tolerance: float) -> tuple[Array, Array]:
     return left[:, :rank] * singular[:rank], right[:rank] @ span
 
 
+def _seam_terms(dimensions: int, degree: int) -> int:
+    return math.comb(dimensions + min(degree - 1, _SEAM_DEGREE), dimensions)
+
+
+def _least_squares(design: Array, targets: Array) -> Array:
+    norms = np.linalg.norm(design, axis=0) + 1e-12
+    return linalg.lstsq(design / norms, targets, cond=1e-10, lapack_driver="gelsy")[0].T / norms
+
+
 def _solve(
     training: _Training, region: Region, nodes: Array, degree: int, weights: Array, tolerance: float
 ) -> Interpolant:
-    points, values, importance = training
+    points, values, importance, levels = training
     targets, basis = _leading_part(values * weights * importance[:, None], tolerance)
-    design = _features(region.whiten(points), nodes, degree) * importance[:, None]
-    norms = np.linalg.norm(design, axis=0) + 1e-12
-    solution = linalg.lstsq(design / norms, targets, cond=1e-10, lapack_driver="gelsy")[0]
-    return Interpolant(region, nodes, degree, solution.T / norms, basis / weights)
+    smooth = _features(region.whiten(points), nodes, degree) * importance[:, None]
+    low = smooth[:, nodes.shape[1] :][:, : _seam_terms(len(nodes), degree)]
+    design = np.hstack([smooth, *(low * (level[:, None] > 0) for level in levels.T)])
+    fit = Interpolant(region, nodes, degree, _least_squares(design, targets), basis / weights)
+    if not levels.size:
+        return fit
+    return replace(fit, seams=_least_squares(smooth, levels * importance[:, None]))
 
 
 def interpolant_through(
@@ -96,6 +111,29 @@ def _surroundings(region: Region, cloud: Array, count: int, rng: np.random.Gener
     return np.vstack([np.clip(near, *region.box), region.draw(count - len(near), rng)])
 
 
+def _crossing(
+    seams: Sequence[Callable[[Array], Array]], region: Region, pool: Array
+) -> tuple[Callable[[Array], Array], list[Array]]:
+    """The levels of the seams that cross the region, and for each some points where it is positive.
+
+    That is the side with less of the pool, which the other training points may not cover.
+    """
+    crossing, beyond = [], []
+    if seams:
+        rng = np.random.default_rng(0)
+        trials = rng.permutation(_surroundings(region, pool[:300], _SEAM_TRIALS, rng))
+    for seam in seams:
+        sign = -1.0 if np.median(seam(pool)) > 0 else 1.0
+        if len(points := trials[sign * seam(trials) > 0]):
+            crossing.append((sign, seam))
+            beyond.append(points)
+
+    def levels(points: Array) -> Array:
+        return np.reshape([sign * seam(points) for sign, seam in crossing], (-1, len(points))).T
+
+    return levels, beyond
+
+
 def fit_interpolant(
     function: Callable[[Array], Array],
     region: Region,
@@ -105,32 +143,40 @@ def fit_interpolant(
     rng: np.random.Generator,
     harmless: Array | None = None,
     bearable: float = 0.0,
+    seams: Sequence[Callable[[Array], Array]] = (),
 ) -> Interpolant:
     """The cheapest interpolant with ‖weights × error‖ < tolerance at the guide points.
 
     The guide is a cloud of distinct points where accuracy matters, and the nodes follow it. Further
     from it the error grows. If no size meets the tolerance, the best is returned with its `error`.
     It has patches if that error is large, not counting any mixture of the `harmless` rows.
-    The largest sizes are not tried once the error is `bearable`.
+    The largest sizes are not tried once the error is `bearable`. The function may jump where one of
+    the `seams`, which are smooth and cheap, changes sign.
     """
     order = farthest_points(region.whiten(guide), 2400)
     held_out = np.arange(len(order)) % 6 == 5
     pool, trials = guide[order[~held_out]], guide[order[held_out]]
     reach = region.radius(pool).max()
     parts: list[_Training] = []
-    tests, fits, guided, filled = np.empty((0, len(weights))), [], 0, 0
+    tests, fits, guided, filled, seamed = np.empty((0, len(weights))), [], 0, 0, 0
+    levels, beyond = _crossing(seams, region, pool)
     for degree, count in _LADDER:
         terms = count + math.comb(guide.shape[1] + degree, degree)
         near = pool[guided : 2 * terms]
         fill = _surroundings(region, pool[:terms], max(terms, 3 * terms - len(pool)) - filled, rng)
         guided, filled = guided + len(near), filled + len(fill)
+        wanted = 2 * _seam_terms(guide.shape[1], degree)
+        fill, seamed = np.vstack([*(side[seamed:wanted] for side in beyond), fill]), wanted
         # Importance falls steeply away from the guide, or the wild far corners would rule the fit.
         distances = cdist(region.whiten(fill), region.whiten(pool[:300])).min(axis=1) / reach
         importance = np.append(np.ones(len(near)), 0.3 / (1 + (5 * distances) ** 4))
-        parts.append(_Training(points := np.vstack([near, fill]), function(points), importance))
+        points = np.vstack([near, fill])
+        parts.append(_Training(points, function(points), importance, levels(points)))
         if len(fresh := trials[len(tests) : 60 + terms // 4]):
             tests = np.vstack([tests, function(fresh)])
-        tested = _Training(trials[: len(tests)], tests, np.ones(len(tests)))
+        tested = _Training(
+            points := trials[: len(tests)], tests, np.ones(len(tests)), levels(points)
+        )
 
         nodes = region.whiten(np.vstack([pool[: count - count // 8], fill[-(count // 8) :]])).T
         fit = _solve(_Training.join(parts), region, nodes, degree, weights, tolerance)
@@ -154,7 +200,7 @@ def fit_interpolant(
             [pool[guided:], rng.permutation(np.delete(guide, order, axis=0))[:_MOST_SITES]]
         )
         if len(rest):
-            parts.append(_Training(rest, function(rest), np.ones(len(rest))))
+            parts.append(_Training(rest, function(rest), np.ones(len(rest)), levels(rest)))
         return _patched(best, _Training.join([*parts, tested]), weights, free)
     final = _solve(
         _Training.join([*parts, tested]), region, best.nodes, best.degree, weights, tolerance

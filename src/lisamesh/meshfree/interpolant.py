@@ -2,8 +2,9 @@
 
     f(x) = Σ_k basis_k [Σ_j a_kj |z - node_j|⁵ + polynomial_k(z)],    z = region.whiten(x)
 
-No smooth fit follows a jump. Where there is one, the region is split into patches, each made of
-the points nearest to one site, and each adds the fit's error at its site.
+No smooth fit follows a jump. At a known one, a seam, a further polynomial is added on one side.
+For others the region is split into patches, each made of the points nearest to one site, and each
+adds the fit's error at its site.
 """
 
 import math
@@ -26,9 +27,11 @@ class Interpolant:
     region: Region
     nodes: Array  # whitened, shape (dimensions, nodes)
     degree: int
-    coefficients: Array  # shape (rank, nodes + monomials)
+    coefficients: Array  # shape (rank, nodes + monomials + the seams' monomials)
     basis: Array  # shape (rank, outputs)
     error: float = np.inf  # the weighted norm that 97% of held-out guide points stay below
+    # Shape (seams, nodes + monomials). A seam's polynomial is added where this fit is positive.
+    seams: Array = field(default_factory=lambda: np.empty((0, 0)))
     sites: Array = field(default_factory=lambda: np.empty((4, 0)))  # whitened, as the nodes
     offsets: Array = field(default_factory=lambda: np.zeros((1, 0)))  # shape (sites, rank)
     marks: Array | None = None  # for each site; they are over 1 apart across a jump
@@ -61,14 +64,14 @@ class Interpolant:
         region, steps = self.region, monomial_steps(len(self.nodes), self.degree)
         parts = region.centre, region.whitening, region.box, self.nodes, steps, self.coefficients
         single = (aligned(part, np.float32) for part in (self.basis, self.sites, self.offsets))
-        return *(aligned(part, part.dtype) for part in parts), *single
+        return *(aligned(part, part.dtype) for part in parts), *single, aligned(self.seams, float)
 
 
 @inlined
 def fill_features(point: tuple, arrays: tuple, features: Array) -> bool:
     """Evaluate every term at a point of four variables, unless it is outside the region.
 
-    `features` has room for nodes + monomials + 4 doubles.
+    `features` has room for every term and 4 more doubles.
     """
     centre, whitening, box, nodes, steps, coefficients = arrays[:6]
     count, terms = nodes.shape[1], coefficients.shape[1]
@@ -89,6 +92,14 @@ def fill_features(point: tuple, arrays: tuple, features: Array) -> bool:
     features[count] = 1.0
     for j in range(len(steps)):
         features[count + 1 + j] = features[count + steps[j, 0]] * features[terms + steps[j, 1]]
+    seams = arrays[9]
+    for seam in range(len(seams)):
+        smooth, level = seams.shape[1], 0.0
+        for j in range(smooth):
+            level += seams[seam, j] * features[j]
+        size = (terms - smooth) // len(seams)
+        for j in range(size):
+            features[smooth + seam * size + j] = features[count + j] if level > 0 else 0.0
     return True
 
 

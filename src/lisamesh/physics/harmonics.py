@@ -6,13 +6,15 @@ For a source at distance d [Mpc] that coalesces at time t, with H the harmonics 
     h×(f) = -i   Σ H(f) cross(ι) exp(-i m phase - 2πi f t) / d
 """
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import NamedTuple, Protocol
 
 import lal
 import numpy as np
 
 from ..arrays import Array
+
+Seam = Callable[[Array], Array]  # smooth in masses and spins; where it is 0, the waveform jumps
 
 Y22 = np.sqrt(5 / (16 * np.pi))
 
@@ -48,6 +50,7 @@ class Waveform(Hashable, Protocol):
     harmonics: tuple[Harmonic, ...]  # (2,2) first
     last_frequency: float  # times the total mass in seconds; there is no signal above it
     has_spins: bool
+    seams: tuple[Seam, ...]
 
     def reference_frequency(self, intrinsic: Array) -> float:
         """The (2,2) frequency [Hz] at which time and phase are defined."""

@@ -1,7 +1,7 @@
 """LALSimulation's aligned-spin Phenom models, in our conventions of time and phase."""
 
 from abc import ABC, abstractmethod
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import lal
 import lalsimulation
@@ -9,7 +9,7 @@ import numpy as np
 
 from ..arrays import Array
 from .constants import MEGAPARSEC, SOLAR_MASS
-from .harmonics import QUADRUPOLE, Y22, Harmonic
+from .harmonics import QUADRUPOLE, Y22, Harmonic, Seam
 
 Mode = tuple[int, int]
 
@@ -38,6 +38,7 @@ class Phenom(ABC):
 
     last_frequency = 0.33
     has_spins = True
+    seams: tuple[Seam, ...] = ()
 
     def __init__(self, name: str, *modes: Mode) -> None:
         self.name, self.modes = name, modes
@@ -100,11 +101,27 @@ class IMRPhenomHM(Phenom):
         return scale * _aligned(np.array(rows)[:, place], reference, frequencies)
 
 
+def _past_extreme_ratio(intrinsic: Array) -> Array:
+    """Zero at η = 0.05, which is a mass ratio of 9 - √80."""
+    return np.log(intrinsic[:, 1] / intrinsic[:, 0] / (9 - np.sqrt(80)))
+
+
+def _past_total_spin(spin: float, intrinsic: Array) -> Array:
+    """Zero where (m₁²χ₁ + m₂²χ₂) / (m₁² + m₂²) is this spin."""
+    square = (intrinsic[:, 1] / intrinsic[:, 0]) ** 2
+    return intrinsic[:, 2] - spin + square * (intrinsic[:, 3] - spin)
+
+
 class IMRPhenomX(Phenom):
     """IMRPhenomXHM, whose (2,2) is IMRPhenomXAS.
 
     Time is LAL's own, and LAL's phiRef is π/2 - phase at IMRPhenomD's reference frequency.
     """
+
+    def __init__(self, name: str, *modes: Mode) -> None:
+        super().__init__(name, *modes)
+        if len(modes) > 1:  # at these, LAL fits the higher harmonics' phases to other points
+            self.seams = _past_extreme_ratio, *(partial(_past_total_spin, s) for s in (0.0, 0.8))
 
     def _strain(self, binary: tuple[float, ...], reference: float, frequencies: Array) -> Array:
         # LAL takes the first and last frequencies for the lowest and highest.

@@ -10,7 +10,7 @@ from ..arrays import Array
 from ..errors import InputError
 from . import tapered_inspiral
 from .constants import MEGAPARSEC, SOLAR_MASS
-from .harmonics import QUADRUPOLE, Harmonic, Waveform
+from .harmonics import QUADRUPOLE, Harmonic, Seam, Waveform
 from .parameters import Source
 from .phenom import IMRPhenomD, IMRPhenomHM, IMRPhenomX, Mode, Phenom
 
@@ -24,6 +24,7 @@ class MLDC2PN:
     harmonics: tuple[Harmonic, ...] = (QUADRUPOLE,)
     last_frequency = tapered_inspiral.LAST_FREQUENCY
     has_spins = False
+    seams: tuple[Seam, ...] = ()
 
     @staticmethod
     def _parts(intrinsic: Array, frequencies: Array = _NONE) -> tuple[float, float, float, Array]:
