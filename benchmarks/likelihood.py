@@ -10,22 +10,11 @@ import argparse
 import time
 
 import numpy as np
+from peers.problem import microseconds
 
 import lisamesh
 from lisamesh.physics.parameters import Source
 from lisamesh.threads import managed_threads
-
-
-def microseconds(call, rows, clock):
-    call()
-    blocks = []
-    for _ in range(5):
-        calls, start = 0, clock()
-        while (spent := clock() - start) < 0.2:
-            call()
-            calls += 1
-        blocks.append(spent / calls / rows * 1e6)
-    return np.median(blocks)
 
 
 def report(label, likelihood, samples, sizes, clock=time.process_time):

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from .reweighted import reweight
     from .signals import harmonics, noise_spectrum, snr, tdi_waveform
     from .stages import Stages
+    from .threads import limit_threads
 
 __all__ = [
     "CheckError",
@@ -35,6 +36,7 @@ __all__ = [
     "harmonics",
     "infer",
     "inspect",
+    "limit_threads",
     "load_results",
     "noise_spectrum",
     "plots",
@@ -61,6 +63,7 @@ _HOMES = {
     "CustomModel": ".custom.model",
     "load_results": ".results.storage",
     "Stages": ".stages",
+    "limit_threads": ".threads",
 }
 
 

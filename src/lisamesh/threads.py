@@ -8,26 +8,24 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
+from numbers import Integral
 from typing import Any, TypeVar
 
 import scipy.fft
 import scipy.linalg  # loads its BLAS, so that the limit reaches it
 from threadpoolctl import threadpool_limits
 
+from .errors import InputError
+
 _Result = TypeVar("_Result")
 
-# Each thread holds its own buffers, and more than four gain little.
-_MOST_THREADS = ContextVar("most_threads", default=4)
-
-
-def core_count() -> int:
-    """The cores that this process is allowed."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return cores or 1
+_MOST_THREADS = ContextVar("most_threads", default=1 << 16)
 
 
 def thread_count() -> int:
-    return min(core_count(), _MOST_THREADS.get())
+    """The cores that this process is allowed, unless there is a lower limit."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, _MOST_THREADS.get())
 
 
 def mapped(work: Callable[..., _Result], *arguments: Sequence[Any]) -> list[_Result]:
@@ -55,7 +53,7 @@ def in_shares(work: Callable[[slice], None], count: int, least: int) -> None:
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
     """One for each process, because threads do not survive a fork."""
-    return ThreadPoolExecutor()
+    return ThreadPoolExecutor(os.cpu_count())
 
 
 @cache
@@ -72,11 +70,20 @@ def exit_with_parent() -> None:
 
 
 @contextmanager
-def managed_threads(most: int | None = None) -> Iterator[None]:
-    """Threads for FFTs, whose results do not depend on them, but not for BLAS, whose do."""
-    token = _MOST_THREADS.set(most or _MOST_THREADS.get())
+def limit_threads(most: int) -> Iterator[None]:
+    """Within this, lisamesh keeps at most so many cores busy. Its results stay the same."""
+    if not isinstance(most, Integral) or most < 1:
+        raise InputError(f"The number of threads is {most!r}. Give a whole number, 1 or more.")
+    token = _MOST_THREADS.set(min(most, _MOST_THREADS.get()))
     try:
-        with threadpool_limits(1), scipy.fft.set_workers(thread_count()):
-            yield
+        yield
     finally:
         _MOST_THREADS.reset(token)
+
+
+@contextmanager
+def managed_threads(most: int | None = None) -> Iterator[None]:
+    """Threads for FFTs, whose results do not depend on them, but not for BLAS, whose do."""
+    count = min(most or thread_count(), thread_count())
+    with limit_threads(count), threadpool_limits(1), scipy.fft.set_workers(count):
+        yield

@@ -11,7 +11,7 @@ from typing import Any
 from ..errors import InputError
 from ..files import is_scratch, staging
 from ..progress import progress_bars
-from ..threads import core_count
+from ..threads import thread_count
 from .plan import CampaignSettings, Trial, trials_of
 from .table import FORMAT_VERSION, CampaignResults, write_campaign
 from .trial import Row, failure, run_trial
@@ -87,7 +87,7 @@ def _results(
     with ExitStack() as stack:
         cluster = scheduler or stack.enter_context(
             LocalCluster(
-                n_workers=min(workers or core_count(), len(trials)), threads_per_worker=1,
+                n_workers=min(workers or thread_count(), len(trials)), threads_per_worker=1,
                 memory_limit=0, silence_logs=logging.CRITICAL, dashboard_address="127.0.0.1:0",
                 scheduler_kwargs={"dashboard": False},
             )

@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import NoReturn
 
 import lisamesh
@@ -22,6 +23,7 @@ def build_parser() -> argparse.ArgumentParser:
     def command(name: str, purpose: str, action: Callable[..., int]) -> argparse.ArgumentParser:
         own = commands.add_parser(name, help=purpose, description=purpose.capitalize() + ".")
         own.set_defaults(action=action)
+        own.add_argument("--threads", type=int, metavar="N", help="cores to use (default: all)")
         return own
 
     for module in (analysis, results, simulation):
@@ -31,8 +33,10 @@ def build_parser() -> argparse.ArgumentParser:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = vars(build_parser().parse_args(arguments))
+    threads = options.pop("threads")
     try:
-        return options.pop("action")(**options)
+        with nullcontext() if threads is None else lisamesh.limit_threads(threads):
+            return options.pop("action")(**options)
     except lisamesh.LisameshError as error:
         print("lisamesh:", *str(error).split(), file=sys.stderr)
         return 1

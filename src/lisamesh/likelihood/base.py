@@ -1,6 +1,7 @@
 """The batch interface that all likelihoods share."""
 
 from abc import ABC, abstractmethod
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from ..errors import InputError
 from ..physics.frames import COLUMNS, source_from_columns
 from ..physics.orbits import Orbit
 from ..physics.parameters import Source
+
+_FIELDS, _FEW = itemgetter(*Source._fields), 256
 
 
 class Likelihood(ABC):
@@ -24,6 +27,12 @@ class Likelihood(ABC):
 
     def __call__(self, table: Any) -> Array:
         """ln L for each row of a structured array, a data frame or a dictionary of columns."""
+        # A sampler may ask for one row at a time, and then handling the table is most of the cost.
+        if (rows := _few_rows(table)) is not None:
+            return self.evaluate(rows)
+        return self._of_any_table(table)
+
+    def _of_any_table(self, table: Any) -> Array:
         try:
             dtype = getattr(table, "dtype", None)
             present = set(table if dtype is None else dtype.names or ())
@@ -41,6 +50,17 @@ class Likelihood(ABC):
             rows = slice(first, first + self.rows_at_once)
             values[rows] = self.evaluate(_gathered([column[rows] for column in flat]))
         return values.reshape(shape or 1)
+
+
+def _few_rows(table: Any) -> Array | None:
+    """As a batch, if the table has the fields of `Source` and they are short and alike."""
+    try:
+        columns = _FIELDS(table)
+        if getattr(columns[0], "size", 1) > _FEW or (batch := np.array(columns, float)).ndim > 2:
+            return None
+    except (LookupError, TypeError, ValueError):
+        return None
+    return batch.reshape(len(columns), -1).T.copy() if 0 < batch.size <= 11 * _FEW else None
 
 
 def _gathered(columns: list[Array]) -> Array:

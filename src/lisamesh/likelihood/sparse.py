@@ -23,7 +23,7 @@ class LocalLikelihood(Likelihood):
 
     def evaluate(self, sources: Array) -> Array:
         values, trusted = self.attempt(sources)
-        if not trusted.all():
+        if np.count_nonzero(trusted) < len(trusted):  # quicker than `all` on a few rows
             values[~trusted] = self.fallback.evaluate(sources[~trusted])
         return values
 
