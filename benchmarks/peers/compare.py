@@ -85,7 +85,8 @@ def peer_figures(python, name, source, truth, steps):
 
 def row(work, ours, name, theirs, key):
     def cell(figures):
-        return f"{figures[key]:,.{1 + (figures[key] < 2)}f} µs ({figures['nodes']}, {figures['error']:.3f})"
+        cost = f"{figures[key]:,.{1 + (figures[key] < 2)}f} µs"
+        return f"{cost} ({figures['nodes']}, {figures['error']:.3f})"
 
     return f"| {work} | {cell(ours)} | {name} | {cell(theirs)} | {theirs[key] / ours[key]:.0f} |"
 

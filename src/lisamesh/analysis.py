@@ -11,7 +11,7 @@ import numpy as np
 
 from .arrays import Array
 from .data.conditioning import choose_noise, model_weighting
-from .data.glitches import without_glitches
+from .data.glitches import fitted_row, without_glitches
 from .data.noise_estimate import NoiseEstimate
 from .data.record import TdiRecord
 from .data.simulation import typed_source
@@ -189,11 +189,19 @@ class _Scene:
         time, doubted = found.best_fit["lisa_time"], found.checks["residual_snr"] > LOUDEST_RESIDUAL
         if side := self._loudest_side(sides_of_gaps(data, fit, time, doubted), fit):
             checks["side_of_gap"], data = "before" if side.start == data.start else "after", side
+        stretch, weighting = stretch_of(data, weighting, self.waveform, fit)
+        glitches = [
+            fitted_row(glitch)
+            for glitch in self.findings.results.glitches
+            if glitch["fit"] and stretch.start < glitch["end"] and glitch["start"] < stretch.end
+        ]
         return Measurement(
             replace(found, checks=checks),
             self.findings.peaks[number],
-            *stretch_of(data, weighting, self.waveform, fit),
+            stretch,
+            weighting,
             np.array(self.fits)[couplings > _COUPLED],
+            np.array(glitches),
             analysis.prior_about(fit.coalescence_time),
             analysis.settings,
             number,

@@ -45,6 +45,7 @@ class Measurement:
     stretch: TdiRecord
     weighting: Weighting
     neighbours: Array  # the fits of sources that it overlaps, shape (n, 11)
+    glitches: Array  # those that were subtracted from the stretch, each a `fitted_row`
     prior: Prior
     settings: Settings
     number: int  # picks the random numbers
@@ -62,7 +63,9 @@ class Measurement:
             waveform_named(str(found.waveform)),
             np.random.default_rng([settings.seed, 2, self.number]),
         )
-        exact = ExactLikelihood(self.stretch, self.weighting, waveform, fit, self.neighbours)
+        exact = ExactLikelihood(
+            self.stretch, self.weighting, waveform, fit, self.neighbours, self.glitches
+        )
         coordinates = Coordinates(self.prior, exact.orbit, time)
         landscape, peaks, highest = self._within_prior(exact, fit, rng)
 

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import fft
-from scipy.special import ndtr
 
 from ..arrays import Array
 from ..errors import InputError
@@ -22,11 +21,9 @@ from ..physics.waveforms import MLDC2PN, Waveform, waveform_named
 from ..settings import BandSettings, GlitchSettings, SimulationSettings
 from .columns import require_orbit_over
 from .covariance import Weighting
-from .glitches import KINDS, LINK_NAMES, kick, samples_of, wave_packet
+from .glitches import GlitchModel, samples_of
 from .instrument import configured_detector, configured_noise
 from .record import TdiRecord
-
-_GLITCH_WIDTHS = 30  # on each side, by which it has gone
 
 _FREQUENCIES_AT_ONCE = 1 << 13
 
@@ -116,22 +113,10 @@ def add_glitch(record: TdiRecord, glitch: GlitchSettings) -> None:
             f"{high:g} Hz. Lower it, or step."
         )
     weighting = Weighting(record.noise, record.detector, BandSettings().minimum, high)
-    half = int((_GLITCH_WIDTHS * glitch.width + DAY) / record.step)
-    first = int((glitch.time - record.start) / record.step) - half
-    # A kick's transform has a pole at zero frequency, which TDI cancels.
-    f = np.maximum(fft.rfftfreq(2 * half, record.step), 1e-12)
-    if glitch.kind == "test_mass":
-        shape = kick(f, glitch.width)
-    else:
-        shape = wave_packet(np.array([f, -f]), glitch.width, glitch.frequency).sum(axis=0)
-    shape = shape * np.exp(-2j * np.pi * f * (glitch.time - record.start - first * record.step))
-    shape *= ndtr(64 * (0.45 - f * record.step))  # against aliasing
-    transfers = record.detector.link_transfers(f, glitch.time)
-    spectra = transfers[KINDS.index(glitch.kind), LINK_NAMES.index(glitch.link)] * shape
-    snr = np.sqrt(4 * f[1] * np.sum(weighting(f) * np.abs(spectra) ** 2))
-    series = fft.irfft(spectra * glitch.snr / snr / record.step)[:, max(-first, 0) :]
-    part = record.channels[:, max(first, 0) : first + 2 * half]
-    part += series[:, : part.shape[1]]
+    model = GlitchModel(record, glitch.kind, glitch.link, glitch.time, glitch.width)
+    shape, f = np.array([glitch.time, glitch.width, glitch.frequency, 1, 0]), model.frequencies
+    snr = np.sqrt(4 * f[1] * np.sum(weighting(f) * np.abs(model.spectra(shape)) ** 2))
+    record.channels[:, model.samples] += glitch.snr / snr * model.part(shape)
 
 
 def simulate_record(settings: SimulationSettings) -> Simulation:

@@ -134,6 +134,7 @@ class LinkFit(NamedTuple):
     end: float
     snr: float
     left: float  # SNR of the loudest tile that it leaves in that span
+    starts: dict[str, tuple[float, float, float]]  # each kind's best time, width and frequency
 
 
 class _LinkFitter:
@@ -198,7 +199,16 @@ class _LinkFitter:
         segment.overlap -= segment.weight * self._transfers[best] * shape * amplitudes[best]
         first, last = np.clip([start, end], *self.burst.reach)
         left = max((burst.snr for burst in segment.bursts(first, last, _ANY)), default=_ANY)
-        return LinkFit(KINDS[kind], LINK_NAMES[link], start, end, float(np.sqrt(power)), left)
+        time, frequency, width = self.burst[:3]
+        offset = as_packet[1][2] / (2 * np.pi * width)
+        starts = {
+            name: (time + width * own[0], width * np.exp(own[1]), centre)
+            for name, own, centre in zip(
+                KINDS, (as_kick[1], as_packet[1]), (0, frequency + offset), strict=True
+            )
+        }
+        snr = float(np.sqrt(power))
+        return LinkFit(KINDS[kind], LINK_NAMES[link], start, end, snr, left, starts)
 
 
 def fit_on_one_link(data: WhitenedData, burst: Burst) -> LinkFit:

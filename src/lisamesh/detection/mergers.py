@@ -1,6 +1,6 @@
 """The search as a whole: take out the loud mergers, measure the noise, then look for the rest."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -17,6 +17,7 @@ from ..physics.signal import ringdown_time
 from ..physics.waveforms import dominant, waveform_named
 from ..settings import Settings
 from .bank import Group, place_templates
+from .bursts import Burst
 from .candidates import Candidate
 from .family_choice import FIRST_FAMILY, choose_family
 from .matched_filter import LOUDEST_NOISE, LOUDEST_RESIDUAL, MatchedFilter
@@ -84,12 +85,24 @@ class Search:
             if not sources:
                 return
 
-    def _screen_mergers(self, sifter: Sifter) -> None:
-        """A glitch beside a louder merger shows once that is subtracted."""
+    def _bursts_about(self, sifter: Sifter) -> Iterator[list[Burst]]:
         for source in sifter.sources:
             reach = ringdown_time(source.fit.intrinsic) + _BESIDE
             if source.time < self.residual.record.end + reach:
-                sifter.screen(sifter.bursts(source.time - reach, source.time + reach))
+                yield sifter.bursts(source.time - reach, source.time + reach)
+
+    def _screen_mergers(self, sifter: Sifter) -> None:
+        """A glitch beside a louder merger shows once that is subtracted."""
+        for bursts in self._bursts_about(sifter):
+            sifter.screen(bursts)
+
+    def _untangle(self, sifter: Sifter, last: bool) -> None:
+        """Not before the family is chosen, or what a wrong one leaves could pass for a glitch."""
+        changed = sifter.untangler.review(last)
+        for bursts in self._bursts_about(sifter):
+            changed |= sifter.untangler.in_mergers(bursts)
+        if changed:
+            self._settle(sifter, sifter.sources)
 
     def _choose_family(self, sifter: Sifter) -> None:
         self._screen_mergers(sifter)  # a glitch would favour the family with most freedom
@@ -145,6 +158,7 @@ class Search:
         self._take_loud(sifter)
         self._settle(sifter, loud := list(sifter.sources))
         self._choose_family(sifter)
+        self._untangle(sifter, last=False)
 
         self.progress("Filtering the whole bank", 0.0)
         counts = sifter.scan(range(len(self.bank)), record.start, record.end).counts
@@ -162,6 +176,7 @@ class Search:
             self._settle(sifter, new)
         if not loud:
             self._choose_family(sifter)
+        self._untangle(sifter, last=True)
 
         # Only now, because a neighbour that was not yet subtracted could have spoilt the test.
         for source in list(sifter.sources):
@@ -219,6 +234,7 @@ class Search:
         for source in sifter.sources:
             scan_about(source.peaks[0])
         self._choose_family(sifter)
+        self._untangle(sifter, last=True)
         return self._finished(sifter)
 
     def _finished(self, sifter: Sifter) -> list[Candidate]:

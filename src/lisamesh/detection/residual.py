@@ -1,4 +1,4 @@
-"""A record from which fitted sources are taken out, and can be put back. Glitches are masked."""
+"""A record from which fitted sources are taken out, and can be put back. So are glitches."""
 
 from collections.abc import Hashable
 from dataclasses import replace
@@ -8,7 +8,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..data.gaps import gaps_in
-from ..data.glitches import samples_of
+from ..data.glitches import take_out
 from ..data.noise_estimate import NoiseEstimate
 from ..data.record import TdiRecord
 from ..data.stretch import time_in_band
@@ -25,7 +25,7 @@ class Residual:
         self.noise, self.waveform = noise, waveform
         self.record = replace(record, channels=record.channels.copy())
         self.gaps = gaps_in(record)
-        self.glitches: list[dict[str, Any]] = []  # catalogue entries of what has been masked
+        self.glitches: list[dict[str, Any]] = []  # catalogue entries of what has been taken out
         self._signals: dict[Hashable, tuple[slice, Array]] = {}
         self._last: tuple[float, float, WhitenedData] | None = None  # while nothing has changed
 
@@ -54,10 +54,16 @@ class Residual:
         self.record.channels[:, samples] += signal
         self._last = None
 
-    def mask(self, glitch: dict[str, Any]) -> None:
+    def remove(self, glitch: dict[str, Any]) -> None:
         self.glitches.append(glitch)
-        self.record.channels[:, samples_of(self.record, glitch["start"], glitch["end"])] = np.nan
+        take_out(self.record, glitch)
         self.gaps, self._last = gaps_in(self.record), None
+
+    def put_back(self, glitch: dict[str, Any]) -> None:
+        """One that was subtracted. A mask cannot be undone."""
+        self.glitches.remove(glitch)
+        take_out(self.record, glitch, -1.0)
+        self._last = None
 
     def last_seen(self, point: Array) -> float:
         """The time of this merger, or of the end of the data or the gap that hides it."""

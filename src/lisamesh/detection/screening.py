@@ -22,7 +22,7 @@ from .residual import Residual
 from .whitened import WhitenedData
 
 FAINTEST_BURST = 6.7  # SNR of a tile; noise gives one in a year or two
-_FAINTEST_GLITCH = 7.5
+FAINTEST_GLITCH = 7.5
 _QUIET = 6.0  # SNR that noise seldom gives near any one place
 _LOUD = 20.0  # SNR that no line gives in a tile
 _OFF_ARM_MARGIN = 1.5  # in SNR², by which a burst that is not on one arm must beat a merger
@@ -61,7 +61,7 @@ class Suspect:
         """Its catalogue entry, unless it could be a merger. `triggers` must be up to date."""
         on_arm, fit = self._on_arm, self.fit
         triggers = triggers[(triggers["seen"] > fit.start) & (triggers["seen"] < fit.end)]
-        if self.snr < _FAINTEST_GLITCH or self._covers_a_merger():
+        if self.snr < FAINTEST_GLITCH or self._covers_a_merger():
             return None
         merger = float(triggers["snr"].max(initial=0)) ** 2
         # At an end of the data, the bank overstates the SNR of anything but a merger.
@@ -87,6 +87,7 @@ class Suspect:
             "frequency": float(self.burst.frequency),
             "kind": fit.kind if on_arm else None,
             "link": fit.link if on_arm else None,
+            "fit": None,
             "doubtful": bool(not self._is_explained and merger > _WORTH_HARMONICS * snr**2),
         }
 

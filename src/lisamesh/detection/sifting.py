@@ -21,6 +21,7 @@ from .residual import Residual
 from .screening import FAINTEST_BURST, Suspect
 from .significance import is_consistent
 from .tracks import Track, distance_to_merger
+from .untangling import Untangler
 
 _STARTS, _START_SHARE = 4, 0.85  # of the loudest trigger's SNR
 _RESCAN_REACH = 15 * DAY
@@ -62,6 +63,7 @@ class Sifter:
         self.triggers = np.empty(0, TRIGGER)
         self._current: list[tuple[float, float]] = []  # spans filtered since the last subtraction
         self._spared: list[dict[str, float]] = []  # and those whose bursts were no glitches
+        self.untangler = Untangler(self)
 
     def scan(self, groups: Sequence[int], start: float, end: float) -> Scan:
         """Filter the residual. The new triggers replace these groups' old ones in this span."""
@@ -192,10 +194,12 @@ class Sifter:
         return find_bursts(self.residual.whitened(start, end), start, end, FAINTEST_BURST)
 
     def _mask_glitch(self, start: float, end: float, triggers: Array) -> bool:
-        """Mask the loudest burst in this span if it is a glitch, and refit the sources near it."""
+        """Mask the loudest burst in this span if it is a glitch, or else subtract that."""
         residual, record = self.residual, self.residual.record
         burst = next(iter(self.bursts(start, end)), None)
         if not burst or any(span["start"] < burst.time < span["end"] for span in self._spared):
+            return False
+        if self.untangler.is_pending_at(burst.time):
             return False
         glitch = (suspect := Suspect(residual, burst, self.sources)).as_glitch(triggers)
         if not glitch or np.isnan(record.channels[0, samples_of(record, **suspect.span)]).all():
@@ -209,13 +213,20 @@ class Sifter:
                 f"The data hold over {_MOST_GLITCHES} glitches a day, or far more noise than was "
                 "given. Check the [noise] settings, or cut the data to a quieter span."
             )
-        residual.mask(glitch)
+        if self.untangler.uncover(glitch, burst):
+            self.forget()
+        else:
+            self.mask(glitch)
+        return True
+
+    def mask(self, glitch: dict[str, Any]) -> None:
+        self.residual.remove(glitch)
         self.forget()
-        near = [s for s in self.sources if abs(min(s.time, record.end) - start) < _OVERLAPPING]
+        end, time = self.residual.record.end, glitch["time"]
+        near = [s for s in self.sources if abs(min(s.time, end) - time) < _OVERLAPPING]
         for source in near:
             source.further_looks = 0  # the glitch may have led it to a false peak
         self.refit(near)
-        return True
 
     def mask_glitch_at(self, triggers: Array) -> bool:
         """The same about the loudest of these triggers, which must be up to date."""

@@ -86,7 +86,7 @@ class Events:
     def _identify(self, update: Update, known: list[Event], now: float) -> list[Event]:
         """Search, and give each source that is found its old event or a new one."""
         significant, marginal = update.advance(self._end, self._every, self._glitches)
-        self._glitches = update.residual.glitches
+        self._glitches = list(update.residual.glitches)
         found, end, live = significant + marginal, update.residual.record.end, []
         earlier = [(event.candidate.fit, event.seen_until) for event in known]
         pairs = update.pairs(earlier, [candidate.fit for candidate in found])
@@ -108,9 +108,11 @@ class Events:
             return
         for event in events:
             update.residual.restore(event.candidate)
+        for glitch in (subtracted := [glitch for glitch in self._glitches if glitch["fit"]]):
+            update.residual.put_back(glitch)
         record, family = update.residual.record, update.waveform.name
         found = [found_source(e.id, e.candidate, family, record.detector.orbit) for e in events]
-        results = Results(found, [], [], {}, {"waveform": family}, {})
+        results = Results(found, [], [], {}, {"waveform": family}, {}, subtracted)
         findings = Findings(results, [event.candidate.peaks for event in events])
         measured = Analysis(record, self._settings, lambda *_: None).measure(findings).sources
         for event, result in zip(events, measured, strict=True):

@@ -67,7 +67,7 @@ class Update(Search):
         start = max(min([since, *(c.time for c in self._live)]) - _OVERLAP, record.start)
         for glitch in glitches:
             if glitch["end"] > record.start and glitch["start"] < start:
-                self.residual.mask(glitch)
+                self.residual.remove(glitch)
         sifter = _Sifter(self.residual, MatchedFilter(self.bank), [], self.rng)
         sifter.sources, sifter.expected = list(self._old), self._live
 
@@ -90,6 +90,7 @@ class Update(Search):
         sifter.screen(bursts)
         if len(self.residual.glitches) > masked or any(source not in loud for source in fresh()):
             self._settle(sifter, fresh())
+        self._untangle(sifter, last=True)
         for source in fresh():
             if not is_consistent(source.chi_squared, source.snr):
                 sifter.drop(source)

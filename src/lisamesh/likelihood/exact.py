@@ -7,6 +7,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..data.covariance import InverseCovariance, Weighting
+from ..data.glitches import model_of
 from ..data.record import TdiRecord
 from ..data.stretch import stretch_of
 from ..physics.frames import lisa_time
@@ -14,7 +15,7 @@ from ..physics.parameters import Source
 from ..physics.signal import Grid, SignalModel
 from ..physics.waveforms import Waveform
 from .base import Likelihood
-from .neighbours import marginalised
+from .neighbours import marginalised, source_derivatives
 
 _NONE = np.empty((0, len(Source._fields)))
 
@@ -22,7 +23,8 @@ _NONE = np.empty((0, len(Source._fields)))
 class ExactLikelihood(Likelihood):
     """Right for any source. `near` only sizes the buffer in which templates are made.
 
-    `neighbours`, shape (n, 11), are subtracted fits whose errors are to be marginalised over.
+    `neighbours`, shape (n, 11), are subtracted fits whose errors are to be marginalised over. So
+    are `glitches`, each a `fitted_row`.
     """
 
     def __init__(
@@ -32,17 +34,24 @@ class ExactLikelihood(Likelihood):
         waveform: Waveform,
         near: Source,
         neighbours: Array = _NONE,
+        glitches: Array = _NONE,
     ) -> None:
         self.stretch, self.weighting, self.near = stretch, weighting, near
         self.model = SignalModel(waveform, stretch.detector)
         self.orbit = stretch.detector.orbit
-        self.grid, self.neighbours = self._grid_for(near), neighbours
+        self.grid, self.neighbours, self.glitches = self._grid_for(near), neighbours, glitches
         self.inverse_covariance: Callable[[Array], Array] = InverseCovariance(
             weighting, stretch.step, stretch.size, stretch.missing
         )
-        if others := [Source(*row) for row in neighbours]:
-            signals = [(partial(self.model.series, grid=self._grid_for(s)), s) for s in others]
-            self.inverse_covariance = marginalised(self.inverse_covariance, signals)
+        rows = [
+            source_derivatives(partial(self.model.series, grid=self._grid_for(other)), other)
+            for other in map(Source._make, neighbours)
+        ]
+        rows += [
+            model.derivatives(shape) for model, shape in map(partial(model_of, stretch), glitches)
+        ]
+        if rows:
+            self.inverse_covariance = marginalised(self.inverse_covariance, np.concatenate(rows))
 
     def _grid_for(self, source: Source) -> Grid:
         stretch, time = self.stretch, lisa_time(source, self.orbit)

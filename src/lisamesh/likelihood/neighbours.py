@@ -1,10 +1,10 @@
-"""Other mergers that overlap a source, whose fits were subtracted but are not exact.
+"""Other mergers and glitches that overlap a source, whose fits were subtracted but are not exact.
 
 To first order such a fit errs along its derivatives J. Marginalising over that error adds
 J Jᵀ to the noise covariance, with J scaled to the prior's widths.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -21,7 +21,8 @@ _STEPS = np.array([1e-7, 1e-7, *[1e-5] * 8, 1e-6])  # in units of the widths
 _MOST_FREQUENCIES = 40_000
 
 
-def _derivatives(signal: Callable[[Source], Array], source: Source) -> Array:
+def source_derivatives(signal: Callable[[Source], Array], source: Source) -> Array:
+    """J, with a row for each parameter."""
     widths = [source.mass_1, source.mass_2, 0.5, 0.5, source.luminosity_distance, *[1.0] * 5, 1e4]
     centre, rows = source.batch[0], []
     centre[5], centre[9] = np.clip(centre[5], 1e-4, 3.1414), np.clip(centre[9], -1.5707, 1.5707)
@@ -60,7 +61,7 @@ def coupling(
     root = np.sqrt(4 * weighting(f) * weighting.used * np.gradient(f))
     bases = []
     for source, start, end in zip(pair, first, ends, strict=True):
-        rows = _derivatives(partial(model.spectrum, frequencies=f, origin=times[0]), source)
+        rows = source_derivatives(partial(model.spectrum, frequencies=f, origin=times[0]), source)
         rows = (rows * root * ((f >= start) & (f <= end))).reshape(len(rows), -1).view(float)
         bases.append(_orthonormal(rows, rows))
     return float(np.linalg.norm(bases[0] @ bases[1].T, 2))
@@ -73,11 +74,9 @@ def _orthonormal(rows: Array, weighted: Array) -> Array:
 
 
 def marginalised(
-    inverse_covariance: Callable[[Array], Array],
-    signals: Sequence[tuple[Callable[[Source], Array], Source]],
+    inverse_covariance: Callable[[Array], Array], rows: Array
 ) -> Callable[[Array], Array]:
-    """(N + J Jᵀ)⁻¹ by Woodbury's formula, given each neighbour and what makes its time series."""
-    rows = np.concatenate([_derivatives(*signal) for signal in signals])
+    """(N + J Jᵀ)⁻¹ by Woodbury's formula. Each of the `rows` of Jᵀ is a series of A, E and T."""
     weighted = np.array([inverse_covariance(row).ravel() for row in rows])
     basis = _orthonormal(rows.reshape(len(rows), -1), weighted)
 

@@ -28,6 +28,7 @@ class Recipe:
     waveform: str
     near: Array
     neighbours: Array
+    glitches: Array
     reference: Array
     probes: Array
     guide: Array
@@ -43,7 +44,8 @@ class Recipe:
         exact = compression.exact
         return cls(
             *(exact.stretch, exact.weighting, exact.model.waveform.name, exact.near.batch[0]),
-            *(exact.neighbours, compression.reference.batch[0], compression.probes, meshfree.guide),
+            *(exact.neighbours, exact.glitches),
+            *(compression.reference.batch[0], compression.probes, meshfree.guide),
             *(compression.tolerance, meshfree.tolerance, meshfree.margin),
             *(bounds, banded.model_dump_json()),
         )
@@ -52,7 +54,12 @@ class Recipe:
     def _exact(self) -> ExactLikelihood:
         waveform = waveform_named(self.waveform)
         return ExactLikelihood(
-            self.stretch, self.weighting, waveform, Source(*self.near), self.neighbours
+            self.stretch,
+            self.weighting,
+            waveform,
+            Source(*self.near),
+            self.neighbours,
+            self.glitches,
         )
 
     @cached_property

@@ -130,7 +130,7 @@ def summary(results: Results) -> Iterator[RenderableType]:
     if glitches := results.glitches:
         hours = sum(glitch["end"] - glitch["start"] for glitch in glitches) / HOUR
         yield Text(
-            f"\nGlitches masked: {len(glitches)}, over {hours:.1f} hours, with SNRs up to "
+            f"\nGlitches taken out: {len(glitches)}, over {hours:.1f} hours, with SNRs up to "
             f"{max(glitch['snr'] for glitch in glitches):.0f}. See the catalogue."
         )
     for glitch in (glitch for glitch in glitches if glitch["doubtful"]):
