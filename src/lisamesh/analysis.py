@@ -175,28 +175,34 @@ class _Scene:
                 values[i, j] = values[j, i] = coupling(model, weighting, (one, two), span)
         return values
 
-    def _loudest_side(self, sides: list[TdiRecord], fit: Source) -> TdiRecord | None:
+    def _loud_sides(self, sides: list[TdiRecord], fit: Source) -> list[TdiRecord]:
+        """Those that are enough alone, loudest first."""
         weighting = self.residual.noise.along(fit)
         exacts = (ExactLikelihood.around(side, weighting, self.waveform, fit) for side in sides)
-        powers = [exact.overlaps(fit)[1] for exact in exacts]
-        return sides[np.argmax(powers)] if max(powers, default=0) > _ENOUGH_ALONE**2 else None
+        powers = np.array([exact.overlaps(fit)[1] for exact in exacts])
+        return [sides[k] for k in np.argsort(-powers) if powers[k] > _ENOUGH_ALONE**2]
 
     def measurement(self, number: int) -> Measurement:
+        found, fit = self.findings.results.sources[number], self.fits[number]
+        time, doubted = found.best_fit["lisa_time"], found.checks["residual_snr"] > LOUDEST_RESIDUAL
+        data, job = self.residual.with_source(number), None
+        for side in self._loud_sides(sides_of_gaps(data, fit, time, doubted), fit)[::-1]:
+            name = "before" if side.start == data.start else "after"
+            job = replace(self._on(side, number, side_of_gap=name), otherwise=job)
+        return job or self._on(data, number)
+
+    def _on(self, data: TdiRecord, number: int, **checks: str) -> Measurement:
         analysis, fit, couplings = self.analysis, self.fits[number], self.couplings[number]
         found = self.findings.results.sources[number]
-        checks = found.checks | {"coupling": float(couplings.max())}
-        data, weighting = self.residual.with_source(number), self.residual.noise.along(fit)
-        time, doubted = found.best_fit["lisa_time"], found.checks["residual_snr"] > LOUDEST_RESIDUAL
-        if side := self._loudest_side(sides_of_gaps(data, fit, time, doubted), fit):
-            checks["side_of_gap"], data = "before" if side.start == data.start else "after", side
-        stretch, weighting = stretch_of(data, weighting, self.waveform, fit)
+        stretch, weighting = stretch_of(data, self.residual.noise.along(fit), self.waveform, fit)
         glitches = [
             fitted_row(glitch)
             for glitch in self.findings.results.glitches
             if glitch["fit"] and stretch.start < glitch["end"] and glitch["start"] < stretch.end
         ]
+        stem = "_".join([found.id, *checks.values()])
         return Measurement(
-            replace(found, checks=checks),
+            replace(found, checks=found.checks | {"coupling": float(couplings.max())} | checks),
             self.findings.peaks[number],
             stretch,
             weighting,
@@ -205,5 +211,5 @@ class _Scene:
             analysis.prior_about(fit.coalescence_time),
             analysis.settings,
             number,
-            self.checkpoint.folder / found.id if self.checkpoint else None,
+            self.checkpoint.folder / stem if self.checkpoint else None,
         )

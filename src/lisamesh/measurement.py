@@ -50,6 +50,7 @@ class Measurement:
     settings: Settings
     number: int  # picks the random numbers
     checkpoint: Path | None  # the stem of the files from which dynesty resumes
+    otherwise: "Measurement | None" = None  # on a gap's other side, in case this one's checks fail
 
     def __call__(self, progress: Progress = lambda stage, share: None) -> SourceResult:
         found, settings, fit = self.found, self.settings, Source.of(self.found.best_fit)
@@ -77,6 +78,8 @@ class Measurement:
                 exact, coordinates, landscape, peaks, settings, rng, show, self.checkpoint
             )
         except CheckError as error:
+            if self.otherwise:
+                return self.otherwise(progress)
             excluded = "The priors exclude the best fit, and nothing inside them fits. Widen them."
             lost = 2 * (highest - peaks[0].value) > LOUDEST_RESIDUAL**2
             return without_posterior(found, excluded if lost else str(error))

@@ -9,6 +9,7 @@ import numpy as np
 from ..arrays import Array
 from ..data.conditioning import choose_noise
 from ..data.correction import NO_CORRECTION
+from ..data.gaps import gap_just_before
 from ..data.record import TdiRecord
 from ..errors import InputError
 from ..physics.constants import DAY, HOUR
@@ -17,6 +18,7 @@ from ..physics.signal import ringdown_time
 from ..physics.waveforms import dominant, waveform_named
 from ..settings import Settings
 from .bank import Group, place_templates
+from .bridging import bridge_gap
 from .bursts import Burst
 from .candidates import Candidate
 from .family_choice import FIRST_FAMILY, choose_family
@@ -112,8 +114,16 @@ class Search:
             if self.residual.waveform != earlier:
                 self._settle(sifter, sifter.sources)
                 self._screen_mergers(sifter)
+        self._bridge_gaps(sifter)
         if len(self.residual.waveform.harmonics) > 1:
             self._try_harder(sifter)
+
+    def _bridge_gaps(self, sifter: Sifter) -> None:
+        for source in sifter.sources:
+            gap = gap_just_before(self.residual.gaps, source.time)
+            poor = gap and self._left_by(sifter, source) > LOUDEST_RESIDUAL
+            if gap and poor and bridge_gap(sifter, source, gap[0]):
+                self._settle(sifter, [source])
 
     def _try_harder(self, sifter: Sifter) -> None:
         """Once, for each fit with harmonics that leaves a signal and so may be on a false peak."""

@@ -161,11 +161,7 @@ class Sifter:
             data = self.residual.whitened_along(candidate.peaks[0], first_fit)
             before = vars(candidate).copy()
             gain = refit(data, candidate, _REFIT_GAIN)
-            if (
-                gain >= _REFIT_GAIN
-                and candidate.is_cut
-                and self._is_worse(candidate, before["fit"])
-            ):
+            if gain >= _REFIT_GAIN and candidate.is_cut and self.is_worse(candidate, before["fit"]):
                 vars(candidate).update(before, further_looks=candidate.further_looks)
                 gain = 0.0
             if gain >= _REFIT_GAIN:
@@ -178,7 +174,7 @@ class Sifter:
                 moved += [candidate] * (candidate not in moved)
         return moved
 
-    def _is_worse(self, candidate: Candidate, old: Source) -> bool:
+    def is_worse(self, candidate: Candidate, old: Source) -> bool:
         """By the exact likelihood. In a gap, the F-statistic can gain by what it does not see."""
         residual = self.residual
         if not len(residual.gaps):
