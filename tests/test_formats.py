@@ -15,6 +15,7 @@ import lisamesh
 from lisamesh import InputError
 from lisamesh.cli import main
 from lisamesh.data import pieces
+from lisamesh.data.conditioning import generation_from_spectrum
 from lisamesh.data.reading import read_record
 from lisamesh.data.record import TdiRecord
 from lisamesh.data.stretch import decimated
@@ -244,3 +245,11 @@ def test_coarse_tdi_2_declared_as_tdi_1_does_not_pass_for_data_without_noise(tmp
     record = record_of(sources=[], before=20 * DAY, step=300.0, detector={"tdi_generation": 2})
     with pytest.raises(InputError, match="declared as TDI 1, but their spectrum is that of TDI 2"):
         inspect(write_radler(tmp_path / "a.h5", record))
+
+
+@pytest.mark.parametrize("generation", [1, 2])
+def test_one_day_with_a_loud_galaxy_shows_its_tdi_generation(generation):
+    span = {"before": DAY, "after": 0.0, "detector": {"tdi_generation": generation}}
+    quiet, loud = (record_of(sources=[], **span, noise={"confusion": c}) for c in (False, True))
+    record = replace(quiet, channels=quiet.channels + 3 * (loud.channels - quiet.channels))
+    assert generation_from_spectrum(record) == generation

@@ -1,4 +1,4 @@
-"""Glitches are simulated as TDI's equations say, masked whole, and never taken for mergers."""
+"""Glitches are simulated as TDI's equations say, taken out whole, and never taken for mergers."""
 
 import json
 from dataclasses import replace
@@ -13,12 +13,14 @@ import lisamesh
 from lisamesh.analysis import Analysis
 from lisamesh.data.conditioning import model_weighting
 from lisamesh.data.covariance import weighted_once
-from lisamesh.data.glitches import KINDS, LINK_NAMES, without_glitches
+from lisamesh.data.glitches import KINDS, LINK_NAMES, model_of, without_glitches
 from lisamesh.data.noise_estimate import NoiseEstimate
 from lisamesh.detection.bursts import find_bursts
+from lisamesh.detection.glitch_fits import fit_glitch
 from lisamesh.detection.matched_filter import TRIGGER
 from lisamesh.detection.residual import Residual
 from lisamesh.detection.screening import FAINTEST_BURST, Suspect
+from lisamesh.likelihood.exact import ExactLikelihood
 from lisamesh.physics.constants import DAY, HOUR
 from lisamesh.physics.detector import XYZ_TO_AET
 from lisamesh.physics.frames import lisa_time
@@ -178,3 +180,53 @@ def test_a_long_gap_and_then_a_glitch_just_before_a_merger_leave_it_unbiased(tmp
     (glitch,) = json.loads((tmp_path / "out" / "catalogue.json").read_text())["glitches"]
     assert glitch["start"] < ARRIVAL - HOUR < glitch["end"] < ARRIVAL - 1500
     assert (glitch["kind"], glitch["link"], glitch["doubtful"]) == ("test_mass", 12, False)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_fit_of_a_glitch_gives_back_its_shape(kind):
+    glitch = kick(1e7, 400.0, kind=kind, link=23, frequency=2e-3 * (kind == "readout"))
+    residual, bursts = bursts_in(record_of(**SHORT, glitches=[glitch], zero_noise=True))
+    entry = fit_glitch(residual, Suspect(residual, bursts[0], []).fit, [])
+    assert (entry["kind"], entry["link"]) == (kind, 23)
+    for name in ("time", "width", "frequency"):
+        assert entry["fit"][name] == pytest.approx(glitch[name], rel=1e-3, abs=0), name
+    assert entry["fit"]["time"] == pytest.approx(1e7, abs=0.1, rel=0)
+    assert snr_in(without_glitches(residual.record, [entry])) < 0.3
+
+
+def test_a_subtracted_glitch_may_be_wrong_without_moving_the_likelihood():
+    record = record_of(before=DAY, after=DAY / 2, step=20.0, zero_noise=True)
+    weighting, family = model_weighting(record, Settings()), waveform_named("IMRPhenomD")
+    model, shape = model_of(record, [0, 12, ARRIVAL - 300, 60.0, 0, 1, 0])
+    shape[3] *= 300 / snr_in(replace(record, channels=model(shape)))
+    error = model(shape * [1, 1.005, 1, 1.01, 1] + [0.5, 0, 0, 0, 0]) - model(shape)
+
+    def moved_by(*glitches):
+        pair = (replace(record, channels=record.channels + part) for part in (0, error))
+        exacts = (ExactLikelihood(r, weighting, family, REF, *glitches) for r in pair)
+        overlaps, norms = zip(*(exact.overlaps(REF) for exact in exacts), strict=True)
+        return abs(overlaps[1] - overlaps[0]) / np.sqrt(norms[0])  # in standard deviations
+
+    assert moved_by(np.empty((0, 11)), np.array([[0, 12, *shape]])) < 0.02 < 0.3 < moved_by()
+
+
+@pytest.mark.parametrize(
+    "snr",
+    [
+        pytest.param(60.0, id="fainter than the merger"),
+        pytest.param(900.0, id="louder than the merger", marks=pytest.mark.long),
+    ],
+)
+def test_a_glitch_in_a_merger_is_subtracted_and_leaves_it_unbiased(tmp_path, snr):
+    truth, glitches = with_snr(REF, 250), [kick(ARRIVAL - 300, snr, width=60.0)]
+    settings = simulation(truth, before=2 * DAY, step=20.0, glitches=glitches)
+    lisamesh.simulate(settings, tmp_path / "a.h5")
+    lisamesh.run(tmp_path / "a.h5", tmp_path / "out", config=HEAVY, samples=500, report=False)
+    results = lisamesh.load_results(tmp_path / "out")
+    (source,), (glitch,) = results.sources, results.glitches
+    assert_contains(source.samples, truth)
+    assert source.warnings == [] and source.snr == pytest.approx(250, rel=0.1)
+    assert glitch["fit"]["width"] == pytest.approx(60, rel=0.2)
+    assert glitch["snr"] == pytest.approx(snr, rel=0.1)
+    rows = source.samples[:5]
+    np.testing.assert_allclose(source.likelihood("exact")(rows), rows["log_likelihood"], 0, 0.05)

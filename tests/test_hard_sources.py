@@ -11,6 +11,13 @@ from lisamesh.campaigns.trial import run_trial
 VALIDATION = Path(__file__).parent.parent / "validation"
 
 
+def assert_is_right(row):
+    assert row["status"] == "measured" and "do not trust" not in row["message"]
+    assert row["exact_error"] < 0.05
+    for name in ("chirp_mass", "mass_ratio", "luminosity_distance", "iota"):
+        assert 0.001 < row[f"{name}_rank"] < 0.999, name
+
+
 def long(*values, id):
     return pytest.param(*values, id=id, marks=pytest.mark.long)
 
@@ -31,7 +38,18 @@ def test_the_posterior_is_accurate_and_holds_the_truth(family, seed, number):
     given = tomllib.loads((VALIDATION / f"calibration_{family}.toml").read_text())
     given["analysis"]["samples"] = 1000
     row = run_trial(trials_of(CampaignSettings.load(given | {"seed": seed, "count": number}))[-1])
-    assert row["status"] == "measured" and "do not trust" not in row["message"]
-    assert row["exact_error"] < 0.05
-    for name in ("chirp_mass", "mass_ratio", "luminosity_distance", "iota"):
-        assert 0.001 < row[f"{name}_rank"] < 0.999, name
+    assert_is_right(row)
+
+
+@pytest.mark.parametrize(
+    "number",
+    [
+        long(16, id="the few cycles after a gap fit the wrong masses"),
+        long(25, id="the chains do not converge on a gap's louder side"),
+    ],
+)
+def test_a_merger_just_after_a_gap_holds_the_truth(number, monkeypatch):
+    monkeypatch.syspath_prepend(VALIDATION)
+    from calibration_artefacts import campaign_settings, with_artefacts
+
+    assert_is_right(run_trial(with_artefacts(trials_of(campaign_settings(number, 5))[-1], 5)))

@@ -139,11 +139,11 @@ def test_marginalising_a_neighbour_widens_errors_as_the_joint_fisher_matrix_says
 
 @pytest.fixture(scope="module")
 def pair(tmp_path_factory):
-    """SNR 2000 and SNR 40, a day apart, and their results from two processes."""
-    loud, path = REF._replace(luminosity_distance=9e3), tmp_path_factory.mktemp("pair") / "a.h5"
-    snrs = lisamesh.simulate(simulation(sources=[loud._asdict(), QUIET._asdict()]), path)
-    assert snrs[0] > 40 * snrs[1]
-    return path, (QUIET, loud), lisamesh.run(path, config=HEAVY, samples=500)
+    """SNR 2000 and SNR 30, a day apart, and their results from two processes."""
+    path = tmp_path_factory.mktemp("pair") / "a.h5"
+    loud, quiet = with_snr(REF, 2000), with_snr(QUIET._replace(iota=1.3), 30)
+    lisamesh.simulate(simulation(sources=[loud._asdict(), quiet._asdict()]), path)
+    return path, (quiet, loud), lisamesh.run(path, config=HEAVY, samples=500)
 
 
 def test_a_loud_source_does_not_hide_a_quiet_one(pair):

@@ -1,6 +1,6 @@
 """A P-P test with two gaps and two glitches near each merger.
 
-    python validation/calibration_artefacts.py OUT [--count 100] [--samples 1000]
+    python validation/calibration_artefacts.py OUT [--count 100] [--seed 7]
 
 The sources follow calibration_phenomd.toml, with another seed. Each artefact is centred from
 10 minutes to a day before or after the merger. Gaps last from one sample to 6 hours, so some cover
@@ -21,12 +21,16 @@ from lisamesh.campaigns.trial import run_trial
 from lisamesh.data.glitches import KINDS, LINK_NAMES
 from lisamesh.physics.constants import DAY, HOUR
 from lisamesh.settings import GlitchSettings
+from lisamesh.threads import thread_count
 
-SEED = 5
+
+def campaign_settings(count, seed):
+    given = tomllib.loads(Path(__file__).with_name("calibration_phenomd.toml").read_text())
+    return CampaignSettings.load(given | {"count": count, "seed": seed})
 
 
-def with_artefacts(trial):
-    rng, simulation = np.random.default_rng([SEED, trial.number, 1]), trial.simulation
+def with_artefacts(trial, seed):
+    rng, simulation = np.random.default_rng([seed, trial.number, 1]), trial.simulation
 
     def between(low, high):
         return low * (high / low) ** rng.random()
@@ -54,13 +58,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("output", type=Path)
     parser.add_argument("--count", type=int, default=100)
-    parser.add_argument("--samples", type=int, default=1000)
+    parser.add_argument("--seed", type=int, default=7)
     options = parser.parse_args()
-    given = tomllib.loads(Path(__file__).with_name("calibration_phenomd.toml").read_text())
-    given["analysis"]["samples"] = options.samples
-    settings, rows = CampaignSettings.load(given | {"count": options.count, "seed": SEED}), []
-    jobs = (delayed(run_trial)(with_artefacts(trial)) for trial in trials_of(settings))
-    for row in Parallel(-1, return_as="generator")(jobs):
+    settings, rows = campaign_settings(options.count, options.seed), []
+    jobs = (delayed(run_trial)(with_artefacts(t, options.seed)) for t in trials_of(settings))
+    for row in Parallel(thread_count(), return_as="generator")(jobs):
         rows.append(row)
         print(row["number"], row["status"], row.get("message", ""), flush=True)
     results = write_campaign(rows, settings, options.output)

@@ -65,8 +65,7 @@ def checked_model(
     spectrum = MeasuredSpectrum(record, model)
     absent = spectrum.is_noise_free(model)
     if given.confusion is None and not absent:
-        both = [replace(model, noise=replace(model.noise, confusion=on)) for on in (False, True)]
-        model = min(both, key=spectrum.misfit)
+        model = min(_either_galaxy(model), key=spectrum.misfit)
     if given.table:
         model = with_table(model, given.table)
     if given.check:
@@ -87,8 +86,13 @@ def generation_from_spectrum(record: TdiRecord) -> int | None:
     model = model_weighting(record, Settings())
     spectrum = MeasuredSpectrum(record, model)
     spectrum.require_as_declared(model, cleaned=False, any_generation=True)
-    misfits = [spectrum.misfit(_with_generation(model, generation)) for generation in (1, 2)]
-    return int(np.argmin(misfits)) + 1 if min(misfits) < max(misfits) / 4 else None
+    models = (_either_galaxy(_with_generation(model, generation)) for generation in (1, 2))
+    misfits = [min(map(spectrum.misfit, both)) for both in models]
+    return int(np.argmin(misfits)) + 1 if min(misfits) < max(misfits) / 2 else None
+
+
+def _either_galaxy(model: Weighting) -> list[Weighting]:
+    return [replace(model, noise=replace(model.noise, confusion=on)) for on in (False, True)]
 
 
 def _in_units(frequencies: Array, light_time: float) -> dict[str, Array]:

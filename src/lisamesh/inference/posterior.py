@@ -13,7 +13,6 @@ from ..detection.peaks import Landscape, Peak
 from ..errors import CheckError
 from ..likelihood.exact import ExactLikelihood
 from ..likelihood.meshfree import PROBES, MeshfreeLikelihood
-from ..likelihood.sparse import SparseLikelihood
 from ..sampling.sampler import WALKERS, Samples, explore, sample
 from ..settings import Settings
 from .checks import ERROR_LIMIT, LARGEST_ERROR, Checks, at_edge, check
@@ -27,7 +26,7 @@ from .exploration import (
     spread_again,
     without_stragglers,
 )
-from .reweighting import LEAST_EFFICIENCY, carry_over, reweight
+from .reweighting import LEAST_EFFICIENCY, Reweighted, carry_over, reweight
 from .target import MergerTarget
 
 if TYPE_CHECKING:
@@ -95,7 +94,7 @@ def infer_posterior(
         )
     if name != "meshfree" or checks.error > ERROR_LIMIT:
         posterior = _reweighted(posterior, walkers, checks, settings.samples, draw, progress)
-    return replace(posterior, details=nested.details) if nested else posterior
+    return replace(posterior, details=posterior.details or nested.details) if nested else posterior
 
 
 def _settle(
@@ -221,36 +220,43 @@ def _reweighted(
     draw: Callable[[int], Samples],
     progress: Progress,
 ) -> Posterior:
-    meshfree, samples = posterior.meshfree, posterior.samples
+    meshfree, rng = posterior.meshfree, walkers.rng
     name = "exact" if posterior.likelihood_name == "exact" else "sparse"
     slower = meshfree.compression.exact if name == "exact" else meshfree.fallback
-    target: MergerTarget = walkers.target
-    rng, realign = walkers.rng, checks.interpolation > _WORTH_REALIGNING
-    while True:
-        show = partial(progress, f"Reweighting with {name}")
-        result, efficiency = reweight(target, samples, slower, wanted, realign, rng, show)
+    show = partial(progress, f"Reweighting with {name}")
+
+    def enough(
+        target: MergerTarget, samples: Samples, draw: Callable[[int], Samples], realign: bool
+    ) -> Reweighted:
+        while True:
+            new, efficiency = result = reweight(target, samples, slower, wanted, realign, rng, show)
+            if efficiency < LEAST_EFFICIENCY or new.effective >= wanted:
+                return result
+            samples = draw(int(1.3 * samples.effective * wanted / new.effective))
+
+    realign = checks.interpolation > _WORTH_REALIGNING
+    samples, efficiency = enough(walkers.target, posterior.samples, draw, realign)
+    if failed := efficiency < LEAST_EFFICIENCY:
+        # The waveform cannot be interpolated here, so the chains call LAL at every step.
+        target = MergerTarget(
+            walkers.target.coordinates, meshfree.fallback, walkers.target.alignment
+        )
+        points = rng.permutation(samples.population.points)
+        draw = partial(_sample_near, target, points, rng=rng, progress=progress)
+        samples, efficiency = draw(int(_SPARE * wanted)), 1.0
+        checks = _rechecked(walkers, samples)
+    if failed and name == "exact":
+        samples, efficiency = enough(target, samples, draw, False)
         if efficiency < LEAST_EFFICIENCY:
-            if isinstance(target.likelihood, SparseLikelihood):
-                raise CheckError(
-                    f"Reweighting with {name} keeps only {efficiency:.0%} of the samples. "
-                    "Narrow the priors."
-                )
-            # The waveform cannot be interpolated here, so the chains call LAL at every step.
-            target = MergerTarget(target.coordinates, meshfree.fallback, target.alignment)
-            points = rng.permutation(result.population.points)
-            draw = partial(_sample_near, target, points, rng=rng, progress=progress)
-            result, efficiency, realign = draw(int(_SPARE * wanted)), 1.0, False
-            if name == "exact":
-                samples = result
-                continue
-            checks = _rechecked(walkers, result)
-        if result.effective >= wanted:
-            break
-        samples = draw(int(1.3 * samples.effective * wanted / result.effective))
+            raise CheckError(
+                f"Reweighting with exact keeps only {efficiency:.0%} of the samples. "
+                "Narrow the priors."
+            )
     return replace(
         posterior,
-        samples=result,
+        samples=samples,
         likelihood_name=name,
         log_likelihood_error=0.0 if name == "exact" else checks.quadrature,
         reweighting_efficiency=efficiency,
+        details={"sampler": "population"} if failed else posterior.details,
     )

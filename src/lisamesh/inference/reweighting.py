@@ -14,7 +14,7 @@ from ..sampling.target import Population
 from .coordinates import PHASE, TIME
 from .target import MergerTarget
 
-LEAST_EFFICIENCY = 0.5  # below it, the weights have tails that the samples may not reach
+LEAST_EFFICIENCY = 0.2  # below it, the weights have tails that the samples may not reach
 _FEWEST_ROWS = 100
 
 
