@@ -87,24 +87,24 @@ class Search:
             if not sources:
                 return
 
-    def _bursts_about(self, sifter: Sifter) -> Iterator[list[Burst]]:
-        for source in sifter.sources:
+    def _bursts_about(self, sifter: Sifter, sources: Sequence[Candidate]) -> Iterator[list[Burst]]:
+        for source in sources:
             reach = ringdown_time(source.fit.intrinsic) + _BESIDE
             if source.time < self.residual.record.end + reach:
                 yield sifter.bursts(source.time - reach, source.time + reach)
 
     def _screen_mergers(self, sifter: Sifter) -> None:
         """A glitch beside a louder merger shows once that is subtracted."""
-        for bursts in self._bursts_about(sifter):
+        for bursts in self._bursts_about(sifter, sifter.sources):
             sifter.screen(bursts)
 
-    def _untangle(self, sifter: Sifter, last: bool) -> None:
+    def _untangle(self, sifter: Sifter, sources: Sequence[Candidate], last: bool) -> None:
         """Not before the family is chosen, or what a wrong one leaves could pass for a glitch."""
         changed = sifter.untangler.review(last)
-        for bursts in self._bursts_about(sifter):
+        for bursts in self._bursts_about(sifter, sources):
             changed |= sifter.untangler.in_mergers(bursts)
         if changed:
-            self._settle(sifter, sifter.sources)
+            self._settle(sifter, sources)
 
     def _choose_family(self, sifter: Sifter) -> None:
         self._screen_mergers(sifter)  # a glitch would favour the family with most freedom
@@ -168,7 +168,7 @@ class Search:
         self._take_loud(sifter)
         self._settle(sifter, loud := list(sifter.sources))
         self._choose_family(sifter)
-        self._untangle(sifter, last=False)
+        self._untangle(sifter, sifter.sources, last=False)
 
         self.progress("Filtering the whole bank", 0.0)
         counts = sifter.scan(range(len(self.bank)), record.start, record.end).counts
@@ -186,7 +186,7 @@ class Search:
             self._settle(sifter, new)
         if not loud:
             self._choose_family(sifter)
-        self._untangle(sifter, last=True)
+        self._untangle(sifter, sifter.sources, last=True)
 
         # Only now, because a neighbour that was not yet subtracted could have spoilt the test.
         for source in list(sifter.sources):
@@ -244,7 +244,7 @@ class Search:
         for source in sifter.sources:
             scan_about(source.peaks[0])
         self._choose_family(sifter)
-        self._untangle(sifter, last=True)
+        self._untangle(sifter, sifter.sources, last=True)
         return self._finished(sifter)
 
     def _finished(self, sifter: Sifter) -> list[Candidate]:

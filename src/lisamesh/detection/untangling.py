@@ -22,7 +22,7 @@ class Untangler:
     def __init__(self, sifter: "Sifter") -> None:
         self._sifter, self._residual = sifter, sifter.residual
         self._pending: list[tuple[dict[str, Any], Burst]] = []  # subtracted, with no merger yet
-        self._given_up: list[tuple[str, float, float]] = []  # a waveform's name, and a span
+        self._tried: list[tuple[str, float, float]] = []  # a waveform's name, and a span
 
     def is_pending_at(self, time: float) -> bool:
         return any(glitch["start"] < time < glitch["end"] for glitch, _ in self._pending)
@@ -59,13 +59,13 @@ class Untangler:
         """Subtract those that are glitches in a source's merger. Returns whether any was."""
         family, found = self._residual.waveform.name, False
         for burst in bursts:
-            tried = any(f == family and a < burst.time < b for f, a, b in self._given_up)
+            tried = any(f == family and a < burst.time < b for f, a, b in self._tried)
             if tried or burst.snr < FAINTEST_GLITCH:
                 continue
             rough = fit_on_one_link(self._residual.whitened(*burst.reach), burst)
             glitch = {"start": rough.start, "end": rough.end, "time": burst.time}
             glitch |= {"frequency": float(burst.frequency), "doubtful": False}
-            self._given_up.append((family, rough.start, rough.end))
+            self._tried.append((family, rough.start, rough.end))
             if rough.snr > _LIKE_A_GLITCH * burst.snr:
                 found |= self._separate(glitch, burst)
         return found
@@ -81,8 +81,10 @@ class Untangler:
     def _separate(self, glitch: dict[str, Any], burst: Burst) -> bool:
         """Whether the two fits leave nothing. If they do leave something, all is as it was."""
         sifter, residual, near = self._sifter, self._residual, self._near(glitch)
+        if not near:
+            return False
         before, fitted = [vars(source).copy() for source in near], glitch
-        for turn in range(_ROUNDS if near else 0):
+        for turn in range(_ROUNDS):
             if turn:
                 residual.put_back(fitted)
             rough = fit_on_one_link(residual.whitened(*burst.reach), burst)
@@ -95,8 +97,6 @@ class Untangler:
                 source.further_looks = 0  # the glitch may have led it to a false peak
             if not sifter.refit(near) and turn:
                 break
-        if not near:
-            return False
         if fit["gain"] >= FAINTEST_GLITCH**2 and not sifter.bursts(fitted["start"], fitted["end"]):
             sifter.forget()
             return True

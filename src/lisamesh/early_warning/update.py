@@ -90,7 +90,7 @@ class Update(Search):
         sifter.screen(bursts)
         if len(self.residual.glitches) > masked or any(source not in loud for source in fresh()):
             self._settle(sifter, fresh())
-        self._untangle(sifter, last=True)
+        self._untangle(sifter, fresh(), last=True)
         for source in fresh():
             if not is_consistent(source.chi_squared, source.snr):
                 sifter.drop(source)

@@ -60,7 +60,9 @@ def _few_rows(table: Any) -> Array | None:
             return None
     except (LookupError, TypeError, ValueError):
         return None
-    return batch.reshape(len(columns), -1).T.copy() if 0 < batch.size <= 11 * _FEW else None
+    return (
+        batch.reshape(len(columns), -1).T.copy() if 0 < batch.size <= len(columns) * _FEW else None
+    )
 
 
 def _gathered(columns: list[Array]) -> Array:
