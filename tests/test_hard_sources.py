@@ -42,14 +42,15 @@ def test_the_posterior_is_accurate_and_holds_the_truth(family, seed, number):
 
 
 @pytest.mark.parametrize(
-    "number",
+    ("seed", "number"),
     [
-        long(16, id="the few cycles after a gap fit the wrong masses"),
-        long(25, id="the chains do not converge on a gap's louder side"),
+        long(7, 9, id="a loud inspiral runs into a gap"),
+        long(5, 16, id="the few cycles after a gap fit the wrong masses"),
+        long(5, 25, id="the chains do not converge on a gap's louder side"),
     ],
 )
-def test_a_merger_just_after_a_gap_holds_the_truth(number, monkeypatch):
+def test_a_merger_at_a_gap_holds_the_truth(seed, number, monkeypatch):
     monkeypatch.syspath_prepend(VALIDATION)
     from calibration_artefacts import campaign_settings, with_artefacts
 
-    assert_is_right(run_trial(with_artefacts(trials_of(campaign_settings(number, 5))[-1], 5)))
+    assert_is_right(run_trial(with_artefacts(trials_of(campaign_settings(number, seed))[-1], seed)))

@@ -197,6 +197,8 @@ class Sifter:
             return False
         if self.untangler.is_pending_at(burst.time):
             return False
+        if len(triggers):  # a chirp that runs into a gap looks like a burst at its edge
+            triggers = np.append(triggers, self._in_a_gap(triggers))
         glitch = (suspect := Suspect(residual, burst, self.sources)).as_glitch(triggers)
         if not glitch or np.isnan(record.channels[0, samples_of(record, **suspect.span)]).all():
             self._spared.append(suspect.span)
