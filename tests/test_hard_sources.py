@@ -28,6 +28,7 @@ def long(*values, id):
         pytest.param("phenomd", 1, 140, id="the best fit is nearer than the prior allows"),
         long("xhm", 2, 62, id="higher harmonics rival the first"),
         long("xhm", 4, 94, id="the mass ratio is beside the waveform's jump"),
+        long("xhm", 6, 155, id="a weak harmonic is alike on both sides of its zero"),
         long("xhm", 4, 82, id="a harmonic is loud at the last frequency"),
         long(
             "xhm", 4, 83, id="a faint source has a false peak, and its best fit is past the prior"

@@ -172,7 +172,23 @@ def over_all_shapes(
             top, spectrum = peaks[0], first.statistic.spectrum
         else:
             peaks = distinct([*peaks, Peak(found.point, top.value + min(mine - theirs, 0) - 1e-6)])
-    return landscape, peaks
+    return _with_twins(model, start, landscape, peaks)
+
+
+def _with_twins(
+    model: SignalModel, start: float, landscape: Landscape, peaks: list[Peak]
+) -> tuple[Landscape, list[Peak]]:
+    """Peaks at nearby mass ratios. IMRPhenomXHM's (2,1) is alike on both sides of its zero."""
+    top, twins = peaks[0].value, distinct(_across_jumps(landscape, peaks[0]))
+    if (best := twins[0]).value > top + 1:
+        alone = SignalModel(dominant(model.waveform), model.detector)
+        first = FStatistic(alone, landscape.statistic.spectrum, best.point[:7])
+        landscape, better = with_harmonics(
+            model, start, Landscape(first, landscape.box[:, :7]), [best]
+        )
+        return landscape, distinct(better + peaks)
+    near = [Peak(point, min(value, top - 1e-6)) for point, value in twins if value > top - _NEAR]
+    return landscape, distinct(peaks + near)
 
 
 def retimed(waveform: Waveform, statistic: FStatistic, points: Array) -> Array:
