@@ -1,6 +1,6 @@
 """Glitches that overlap a merger. Each is subtracted, and fitted in turn with that merger."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from ..physics.constants import SOLAR_MASS
@@ -13,7 +13,9 @@ if TYPE_CHECKING:
     from .sifting import Sifter
 
 _MERGER = -300, 100  # total masses, as a time, within which a glitch and a fit pull at each other
-_ROUNDS = 6
+_ROUNDS, _TRIED = 6, 2  # the second counts a source's loudest bursts
+_EXPLAINED = 0.9  # share of a burst's SNR² that the first fit must gain, since a refit is dear
+_PROGRESS = 0.6  # share of the last round's leftover SNR, above which it is given up
 _OFF_ITS_ARM = 0.1  # share of a burst's power
 _LIKE_A_GLITCH = 0.7  # share of a burst's SNR that one link must fit, with the merger held fixed
 
@@ -55,10 +57,10 @@ class Untangler:
                 self._sifter.mask(glitch | {"fit": None})
         return len(self._pending) < len(waiting)
 
-    def in_mergers(self, bursts: Iterable[Burst]) -> bool:
+    def in_mergers(self, bursts: Sequence[Burst]) -> bool:
         """Subtract those that are glitches in a source's merger. Returns whether any was."""
         family, found = self._residual.waveform.name, False
-        for burst in bursts:
+        for burst in bursts[:_TRIED]:
             tried = any(f == family and a < burst.time < b for f, a, b in self._tried)
             if tried or burst.snr < FAINTEST_GLITCH:
                 continue
@@ -67,7 +69,7 @@ class Untangler:
             glitch |= {"frequency": float(burst.frequency), "doubtful": False}
             self._tried.append((family, rough.start, rough.end))
             if rough.snr > _LIKE_A_GLITCH * burst.snr:
-                found |= self._separate(glitch, burst)
+                found |= self._separate(glitch, burst, _EXPLAINED * burst.snr**2)
         return found
 
     def _near(self, glitch: dict[str, Any]) -> list[Candidate]:
@@ -78,12 +80,12 @@ class Untangler:
 
         return [source for source in self._sifter.sources if overlaps(source)]
 
-    def _separate(self, glitch: dict[str, Any], burst: Burst) -> bool:
+    def _separate(self, glitch: dict[str, Any], burst: Burst, least_gain: float = 0.0) -> bool:
         """Whether the two fits leave nothing. If they do leave something, all is as it was."""
         sifter, residual, near = self._sifter, self._residual, self._near(glitch)
         if not near:
             return False
-        before, fitted = [vars(source).copy() for source in near], glitch
+        before, fitted, left = [vars(source).copy() for source in near], glitch, burst.snr
         for turn in range(_ROUNDS):
             if turn:
                 residual.put_back(fitted)
@@ -91,15 +93,17 @@ class Untangler:
             fit = fit_glitch(residual, rough, [source.fit for source in near])
             span = {"start": float(rough.start), "end": float(rough.end)}
             residual.remove(fitted := _entry(glitch | span, fit))
-            if fit["gain"] < FAINTEST_GLITCH**2:
+            if fit["gain"] < max(FAINTEST_GLITCH**2, least_gain * (not turn)):
                 break
             for source in near:
                 source.further_looks = 0  # the glitch may have led it to a false peak
-            if not sifter.refit(near) and turn:
+            moved, earlier = sifter.refit(near), left
+            left = max((other.snr for other in sifter.bursts(*span.values())), default=0.0)
+            if not left and ((turn and not moved) or turn == _ROUNDS - 1):
+                sifter.forget()
+                return True
+            if left > max(_PROGRESS * earlier, FAINTEST_GLITCH):
                 break
-        if fit["gain"] >= FAINTEST_GLITCH**2 and not sifter.bursts(fitted["start"], fitted["end"]):
-            sifter.forget()
-            return True
         residual.put_back(fitted)
         for source, state in zip(near, before, strict=True):
             vars(source).update(state)
