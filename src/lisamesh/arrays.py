@@ -24,7 +24,7 @@ def compiled(function: Callable[..., Any]) -> Any:
 
 def inlined(function: Callable[..., Any]) -> Any:
     """Compile a part of a kernel. It must not allocate, so that it also runs on a GPU."""
-    return numba.njit(forceinline=True, **_OPTIONS)(function)
+    return numba.njit(forceinline=True, _nrt=False, **_OPTIONS)(function)
 
 
 def aligned(values: Array, kind: DTypeLike) -> Array:
