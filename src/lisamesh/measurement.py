@@ -26,10 +26,11 @@ from .likelihood.exact import ExactLikelihood
 from .likelihood.fstatistic import FStatistic
 from .physics.parameters import Source
 from .physics.waveforms import waveform_named
+from .process import become_worker
 from .results.assembly import with_posterior, without_posterior
 from .results.records import SourceResult
 from .settings import Settings
-from .threads import exit_with_parent, managed_threads
+from .threads import managed_threads
 
 _TIME_SLACK = 1500.0  # s; covers the delay between the frames, and a fit's error
 _JUST_OUTSIDE = 15.0  # in F; noise alone moves the best fit this far from the truth at most
@@ -89,7 +90,7 @@ class Measurement:
     def alone(self, starter: int) -> SourceResult:
         """On one core, as one of several processes that the process `starter` made."""
         if os.getpid() != starter:
-            exit_with_parent()
+            become_worker()
         with managed_threads(1):
             return self()
 

@@ -1,8 +1,7 @@
 """How the numerical libraries use the cores."""
 
 import os
-import threading
-import time
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -33,13 +32,21 @@ def mapped(work: Callable[..., _Result], *arguments: Sequence[Any]) -> list[_Res
     calls = list(zip(*arguments, strict=True))
     if (threads := min(thread_count(), len(calls))) < 2:
         return [work(*call) for call in calls]
+    waiting, results = enumerate(calls), dict[int, _Result]()
 
-    def share(first: int) -> list[_Result]:
-        return [work(*call) for call in calls[first::threads]]
+    def take_turns() -> None:
+        with limit_threads(1), scipy.fft.set_workers(1):
+            try:
+                for index, call in waiting:
+                    results[index] = work(*call)
+            finally:  # after an error or an interrupt, the others stop too
+                deque(waiting, 0)
 
-    others = _pool(os.getpid()).map(share, range(1, threads))
-    shares = [share(0), *others]
-    return [shares[k % threads][k // threads] for k in range(len(calls))]
+    others = [_pool(os.getpid()).submit(take_turns) for _ in range(1, threads)]
+    take_turns()
+    for other in others:
+        other.result()
+    return [results[index] for index in range(len(calls))]
 
 
 def in_shares(work: Callable[[slice], None], count: int, least: int) -> None:
@@ -54,19 +61,6 @@ def in_shares(work: Callable[[slice], None], count: int, least: int) -> None:
 def _pool(process: int) -> ThreadPoolExecutor:
     """One for each process, because threads do not survive a fork."""
     return ThreadPoolExecutor(os.cpu_count())
-
-
-@cache
-def exit_with_parent() -> None:
-    """A worker whose parent was killed would otherwise compete with the resumed run."""
-    parent = os.getppid()
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(1)
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
 
 
 @contextmanager

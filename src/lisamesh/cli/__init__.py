@@ -8,6 +8,7 @@ from typing import NoReturn
 
 import lisamesh
 
+from ..process import tune_process
 from . import analysis, results, simulation
 
 
@@ -43,3 +44,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("lisamesh: Interrupted.", file=sys.stderr)
         return 130
+
+
+def program() -> int:
+    tune_process()
+    return main()

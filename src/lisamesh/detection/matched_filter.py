@@ -6,7 +6,6 @@ data. What is left of each template is short, so it runs in short blocks that st
 """
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -18,7 +17,7 @@ from scipy.special import ndtr
 from ..arrays import Array, compiled
 from ..physics.constants import DAY, HOUR
 from ..physics.trigonometry import phasors
-from ..threads import thread_count
+from ..threads import mapped
 from .bank import Group, arrivals, mean_response
 from .whitened import WhitenedData
 
@@ -149,7 +148,7 @@ class _Filter:
 
         power, which = np.zeros((count, hop), np.float32), np.zeros((count, hop), np.int32)
         rows = min(count, _POINTS_AT_ONCE // (8 * length) + 1)
-        batch = _POINTS_AT_ONCE // (2 * rows * length) + 1
+        batch = 2 * (_POINTS_AT_ONCE // (4 * rows * length) + 1)  # SciPy takes four FFTs at once
         for block in range(0, count, rows):
             some = slice(block, block + rows)
             for first in range(0, len(kernels), batch):
@@ -203,8 +202,7 @@ class MatchedFilter:
             triggers["group"] = index
             return Scan(triggers, np.sum([part.counts for part in parts], axis=0))
 
-        with ThreadPoolExecutor(thread_count()) as pool:
-            scans = list(pool.map(scan, groups))
+        scans = mapped(scan, groups)
         return Scan(
             np.concatenate([s.triggers for s in scans]), np.array([s.counts for s in scans])
         )
