@@ -68,6 +68,8 @@ def _fits(residual: Residual, source: Candidate, families: Sequence[Waveform]) -
                 own = partial(about, waveform=family)
                 landscape, peaks = over_all_shapes(model, start, own, landscape, peaks)
                 explored = np.array([peak.point[:7] for peak in peaks])
+                if landscape.statistic.excess(peaks[0].point) < 0:
+                    clean = max(clean, peaks[0].value)
         fit, gain = landscape.source_at(peaks[0].point), 0.0
         if len(family.harmonics) > 1 and earlier.statistic.spectrum.cut:
             fit, gain = _harmonics_unfitted(residual, source, family, fit)

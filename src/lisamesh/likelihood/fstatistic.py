@@ -79,6 +79,12 @@ class BinnedStatistic(ABC):
         """ln L, which at a peak is half the squared SNR."""
         return (np.vdot(self._data, self._data).real - np.sum(residuals**2, axis=-1)) / 2
 
+    def excess(self, point: Array) -> float:
+        """The SNR² that the fit leaves in A and E, over the noise's by five standard deviations."""
+        left = self.residuals(point[None]).reshape(3, -1)[:2]
+        modes = np.count_nonzero(self._data.reshape(3, -1)[:2])
+        return float(np.sum(left**2) - 2 * modes - 10 * np.sqrt(modes))
+
     def inconsistency(self, point: Array, bands: int) -> float:
         """Allen's χ², for 2 (bands - 1) degrees of freedom: is the SNR spread as the fit's is?"""
         residual = self.residuals(point[None]).view(complex).reshape(-1, len(self.frequencies))
@@ -196,12 +202,6 @@ class FStatistic(BinnedStatistic):
 
     def residuals(self, points: Array) -> Array:
         return self._solve(points)[2].view(float)
-
-    def excess(self, point: Array) -> float:
-        """The SNR² that the fit leaves in A and E, over the noise's by five standard deviations."""
-        left = self._solve(point[None])[2].reshape(3, -1)[:2]
-        modes = np.count_nonzero(self._data.reshape(3, -1)[:2])
-        return float(np.sum(np.abs(left) ** 2) - 2 * modes - 10 * np.sqrt(modes))
 
     def sources(self, points: Array) -> Array:
         source, amplitudes, _ = self._solve(points)
