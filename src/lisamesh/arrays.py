@@ -23,7 +23,10 @@ def compiled(function: Callable[..., Any]) -> Any:
 
 
 def inlined(function: Callable[..., Any]) -> Any:
-    """Compile a part of a kernel. It must not allocate, so that it also runs on a GPU."""
+    """Compile a part of a kernel. It must not allocate, so that it also runs on a GPU.
+
+    It then needs no reference counts either, which would take half of a likelihood's time.
+    """
     return numba.njit(forceinline=True, _nrt=False, **_OPTIONS)(function)
 
 

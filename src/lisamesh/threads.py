@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 import scipy.fft
 import scipy.linalg  # loads its BLAS, so that the limit reaches it
+from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from .errors import InputError
@@ -49,12 +50,13 @@ def mapped(work: Callable[..., _Result], *arguments: Sequence[Any]) -> list[_Res
     return [results[index] for index in range(len(calls))]
 
 
-def in_shares(work: Callable[[slice], None], count: int, least: int) -> None:
-    """Share `count` rows among threads, `least` or more each."""
-    if count < 2 * least:
-        return work(slice(None))
+def in_shares(work: Callable[..., None], least: int, *arrays: NDArray[Any]) -> None:
+    """Call `work` on the arrays, whose rows are shared among threads, `least` or more each."""
+    if (count := len(arrays[0])) < 2 * least:
+        return work(*arrays)
     threads = min(thread_count(), count // least)
-    mapped(work, [slice(count * k // threads, count * (k + 1) // threads) for k in range(threads)])
+    shares = [slice(count * k // threads, count * (k + 1) // threads) for k in range(threads)]
+    mapped(lambda rows: work(*(array[rows] for array in arrays)), shares)
 
 
 @cache

@@ -18,6 +18,7 @@ from ..meshfree.interpolant import Interpolant, fill_features
 from ..meshfree.region import Region
 from ..physics.band_response import average, band_constants
 from ..physics.parameters import Source, from_smooth, smooth_point, to_smooth
+from ..physics.response import CONSTANTS
 from ..physics.shifts import best_shift
 from ..physics.unwrapping import chirps
 from ..settings import BandedSettings
@@ -194,7 +195,7 @@ def _banded_batch(
     """Fill in the sources that this patch covers and that have no norm yet."""
     coefficients, (shift_basis, norm_basis, cubics, first, step) = interpolant[5], tables
     rank, terms = coefficients.shape
-    features, shares, constants = np.empty(terms + 4), np.empty(rank), np.empty(13)
+    features, shares, constants = np.empty(terms + 4), np.empty(rank), np.empty(CONSTANTS)
     shift, squares, z = np.empty(3), np.empty(norm_basis.shape[1]), np.empty(cubics.shape[3])
     work, factors = np.zeros((3, 12)), np.empty((len(squares) // 3, 3), np.complex128)
     for i in range(len(sources)):

@@ -38,7 +38,7 @@ _POSTERIOR_RADIUS = 8.0  # ‖δ‖ beyond which only the relative error matters
 def _real_blocks(values: Array) -> Array:
     """Complex (harmonics, channels, frequencies) in the layout that the response writes."""
     rows = np.stack([values.real, values.imag], axis=2)
-    return to_blocks(rows.reshape(len(values), 6, -1))
+    return to_blocks(rows.reshape(len(values), 6, -1)).ravel()
 
 
 def _single(values: Array) -> Array:
@@ -125,8 +125,8 @@ class Compression:
             _real_blocks(ratios[0]),
             _real_blocks(self._linear),
             _real_blocks(diagonal * (0.5 + 0.5j)),
-            np.reshape([_real_blocks(self._gram[p][None]) for p in pairs], (-1, 6 * LANES)),
-            np.reshape([_real_blocks(vector) for vector in vectors], (-1, 6 * LANES)),
+            np.ravel([_real_blocks(self._gram[p][None]) for p in pairs]),
+            np.reshape([_real_blocks(vector) for vector in vectors], (-1, 2 * diagonal.size)),
             strengths,
             np.pad(np.sqrt(heard[:, 1:] * heard[:, :-1]), ((0, 0), (0, 1))).ravel(),
         )

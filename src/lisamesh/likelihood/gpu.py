@@ -16,9 +16,7 @@ _THREADS_PER_BLOCK = 128
 
 
 @cache
-def _compile(
-    features: int, wave: int, constants: int, delta: tuple[int, int], phases: int, turns: int
-) -> Any:
+def _compile(features: int, wave: int, constants: int, delta: int, phases: int, turns: int) -> Any:
     """One kernel for each set of scratch sizes, because a thread's own arrays have fixed shapes."""
 
     @cuda.jit
@@ -53,7 +51,7 @@ class GpuLikelihood(LocalLikelihood):
             raise InputError("No CUDA GPU can be used. Install lisamesh[gpu], or use device='cpu'.")
         self.orbit, self.fallback, self._mended = meshfree.orbit, meshfree.fallback, meshfree.mended
         arrays = meshfree.compression.arrays
-        self._kernel = _compile(*meshfree.scratch_sizes(), *kernel.scratch_shapes(arrays))
+        self._kernel = _compile(*meshfree.scratch_sizes(), *kernel.scratch_sizes(arrays))
         self._tables = [
             tuple(cuda.to_device(array) for array in group)
             for group in (meshfree.interpolant.arrays, arrays)

@@ -7,37 +7,48 @@ import numpy as np
 from ..arrays import Array, aligned, compiled, inlined
 from ..meshfree.interpolant import interpolate
 from ..physics.parameters import smooth_point
-from ..physics.response import LANES, polarisation_constants, respond, sky_constants, unpack
+from ..physics.response import (
+    CONSTANTS,
+    LANES,
+    WIDTH,
+    polarisation_constants,
+    respond,
+    sky_constants,
+    unpack,
+)
 from ..physics.trigonometry import ONE
 
-_WIDTH = 6 * LANES
 _LEAST_SQUARE = np.float32(0.02)  # keeps its powers from subnormal numbers, which are slow
 _STEP_SCALE = np.float32(2 * np.pi / 2.5)  # eight points err by (step / 2.5 rad)⁸
 
 
 @inlined
-def _cross_term(delta: Array, cross: Array, one: int, two: int, row: int, re: int) -> np.float32:
-    im = re + LANES
-    real = delta[one, re] * delta[two, re] + delta[one, im] * delta[two, im]
-    imag = delta[one, re] * delta[two, im] - delta[one, im] * delta[two, re]
-    return cross[row, re] * real - cross[row, im] * imag
+def _cross_term(delta: Array, cross: Array, one: int, two: int, at: int) -> np.float32:
+    real = delta[one] * delta[two] + delta[one + LANES] * delta[two + LANES]
+    imag = delta[one] * delta[two + LANES] - delta[one + LANES] * delta[two]
+    return cross[at] * real - cross[at + LANES] * imag
 
 
 @inlined
-def _cross_terms(delta: Array, cross: Array, harmonics: int) -> np.float32:
-    """Σ Re(δ_h* V_hp δ_p) over pairs of harmonics p < h."""
-    per_harmonic, row, total = len(delta) // harmonics, 0, np.float32(0)
+def _cross_terms(delta: Array, cross: Array, harmonics: int, sums: Array) -> np.float32:
+    """Σ Re(δ_h* V_hp δ_p) over pairs of harmonics p < h. Each lane has its own sum to the end."""
+    size, at, total = len(delta) // harmonics, 0, np.float32(0)
+    for lane in range(LANES):
+        sums[lane] = 0
     for h in range(harmonics):
         for p in range(h):
-            for block in range(per_harmonic):
-                one, two = max(h * per_harmonic + block, 0), max(p * per_harmonic + block, 0)
-                for lane in range(LANES):
-                    total += (
-                        _cross_term(delta, cross, one, two, row, lane)
-                        + _cross_term(delta, cross, one, two, row, lane + 2 * LANES)
-                        + _cross_term(delta, cross, one, two, row, lane + 4 * LANES)
+            for first in range(0, size, WIDTH):
+                one, two, at = max(h * size + first, 0), max(p * size + first, 0), max(at, 0)
+                for i in range(LANES):
+                    j, k = i + 2 * LANES, i + 4 * LANES
+                    sums[i] += (
+                        _cross_term(delta, cross, one + i, two + i, at + i)
+                        + _cross_term(delta, cross, one + j, two + j, at + j)
+                        + _cross_term(delta, cross, one + k, two + k, at + k)
                     )
-                row += 1
+                at += WIDTH
+    for lane in range(LANES):
+        total += sums[lane]
     return total
 
 
@@ -95,19 +106,16 @@ def score(source: Array, wave: Array, arrays: tuple, scratch: tuple) -> tuple[fl
                 turns[i] = respond(values, table, block, lane, own, lag, delta)
 
     gain = loss = np.float32(0)
-    for block in range(blocks):
-        for i in range(_WIDTH):
-            change = delta[block, i] - reference[block, i]
-            delta[block, i] = change
-            gain += linear[block, i] * change
-            loss += diagonal[block, i] * change * change
-    loss += _cross_terms(delta, cross, len(angular))
+    for i in range(len(delta)):
+        delta[i] = change = delta[i] - reference[i]
+        gain += linear[i] * change
+        loss += diagonal[i] * change * change
+    if len(cross):
+        loss += _cross_terms(delta, cross, len(angular), phases)
     for k in range(len(strengths)):
         along = np.float32(0)
-        for block in range(blocks):
-            row = max(k * blocks + block, 0)
-            for i in range(_WIDTH):
-                along += vectors[row, i] * delta[block, i]
+        for i in range(len(delta)):
+            along += vectors[k, i] * delta[i]
         loss += strengths[k] * along * along
 
     if loss < -1:  # far from the posterior, the correction for an end or a gap can overshoot
@@ -128,14 +136,14 @@ def score_meshfree(
     return score(source, wave, arrays, scratch)
 
 
-def scratch_shapes(arrays: tuple) -> tuple[int, tuple[int, int], int, int]:
-    """Shapes of the single-precision scratch arrays that `score` needs."""
+def scratch_sizes(arrays: tuple) -> tuple[int, ...]:
+    """Lengths of the single-precision scratch arrays that `score` needs."""
     blocks = len(arrays[2])
-    return 13, (blocks, _WIDTH), blocks * LANES + 2, blocks * LANES
+    return CONSTANTS, blocks * WIDTH, blocks * LANES + 2, blocks * LANES
 
 
 def new_scratch(arrays: tuple) -> tuple[Array, ...]:
-    return tuple(aligned(np.zeros(shape), np.float32) for shape in scratch_shapes(arrays))
+    return tuple(aligned(np.zeros(size), np.float32) for size in scratch_sizes(arrays))
 
 
 @compiled

@@ -26,7 +26,7 @@ MODELLED_BOX = np.array(
 PROBES = 64
 _ROUGH = 0.05  # a tolerance from which calling LAL at the jumps costs more than it is worth
 _GOOD_TO_REWEIGHT = 0.08  # higher harmonics have ripples that large fits do not follow either
-_VALUES_FOR_A_THREAD = 60_000  # of waves; fewer take less time than handing them over
+_VALUES_FOR_A_THREAD = 100_000  # of waves; fewer take less time than handing them over
 
 
 def choose_probes(guide: Array, count: int = PROBES) -> Array:
@@ -76,6 +76,7 @@ class MeshfreeLikelihood(LocalLikelihood):
         if tolerance > _ROUGH:
             self.interpolant = replace(self.interpolant, marks=None)
         self._spare: list[tuple] = []  # scratch arrays that no call is using
+        self._rows_for_a_thread = _VALUES_FOR_A_THREAD // self.scratch_sizes()[1] + 1
 
     def radius(self, sources: Array) -> Array:
         """How far out in the region each source is: 0 at its centre and 1 at its edge."""
@@ -90,22 +91,19 @@ class MeshfreeLikelihood(LocalLikelihood):
         rest = kernel.new_scratch(self.compression.arrays)
         return aligned(features, float), aligned(wave, np.float32), rest
 
+    def _score(self, sources: Array, values: Array, trusted: Array) -> None:
+        try:
+            scratch = self._spare.pop()
+        except IndexError:  # each thread needs its own
+            scratch = self._new_scratch()
+        tables = self.interpolant.arrays, self.compression.arrays
+        kernel.meshfree_batch(sources, *tables, *scratch, values, trusted)
+        self._spare.append(scratch)
+
     def attempt(self, sources: Array) -> tuple[Array, Array]:
         values, trusted = np.empty(len(sources)), np.empty(len(sources), bool)
-        sources, tables = (
-            np.ascontiguousarray(sources),
-            (self.interpolant.arrays, self.compression.arrays),
-        )
-
-        def work(rows: slice) -> None:
-            try:
-                scratch = self._spare.pop()
-            except IndexError:  # each thread needs its own
-                scratch = self._new_scratch()
-            kernel.meshfree_batch(sources[rows], *tables, *scratch, values[rows], trusted[rows])
-            self._spare.append(scratch)
-
-        in_shares(work, len(sources), _VALUES_FOR_A_THREAD // self.scratch_sizes()[1] + 1)
+        sources = np.ascontiguousarray(sources)
+        in_shares(self._score, self._rows_for_a_thread, sources, values, trusted)
         return self.mended(sources, values, trusted)
 
     def mended(self, sources: Array, values: Array, trusted: Array) -> tuple[Array, Array]:

@@ -21,6 +21,7 @@ from scipy.special import factorial
 from ..arrays import Array, compiled, inlined
 from .detector import XYZ_TO_AET, Detector
 from .response import (
+    CONSTANTS,
     DRIFT_ROW,
     FREQUENCY_ROW,
     LANES,
@@ -151,7 +152,7 @@ def average(c: tuple, arrays: tuple, delay: float, work: Array, out: Array) -> N
 
 @compiled
 def _average_all(sources: Array, arrays: tuple, factors: Array, delays: Array) -> None:
-    constants, work = np.empty(13), np.zeros((3, 12))
+    constants, work = np.empty(CONSTANTS), np.zeros((3, 12))
     for i in range(len(sources)):
         c = band_constants(sources[i], arrays, constants)
         average(c, arrays, 0.0, work, factors[i])

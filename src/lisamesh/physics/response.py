@@ -11,6 +11,7 @@ the compiler vectorises a loop only if its offsets are constants.
 """
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -21,6 +22,8 @@ from .trigonometry import HALF, ONE, SINC_LIMIT, multiply, nearest_whole, phasor
 from .waveforms import Waveform
 
 LANES = 16
+WIDTH = 6 * LANES  # of a block of results: real and imaginary parts of A, E and T
+CONSTANTS = 13  # of a source
 # First rows of: spacecraft 1 and 2 about the centre, the centre's drift, the velocities of those
 # three, then the scalars.
 _FIRST, _SECOND, DRIFT_ROW, _VELOCITIES = 0, 3, 6, 9
@@ -87,12 +90,9 @@ class Response:
         shape = len(sources), len(self.table), LANES
         lags = np.zeros(shape) if lags is None else np.ascontiguousarray(lags).reshape(shape)
         out = np.empty((len(sources), len(self.angular), 3, len(self.frequencies)), complex)
-        sources, tables = np.ascontiguousarray(sources), (self.origin, self.angular, self.table)
-
-        def work(rows: slice) -> None:
-            _respond_all(sources[rows], lags[rows], *tables, out[rows])
-
-        in_shares(work, len(sources), _BLOCKS_FOR_A_THREAD // len(self.table) + 1)
+        work = partial(_respond_all, self.origin, self.angular, self.table)
+        least = _BLOCKS_FOR_A_THREAD // len(self.table) + 1
+        in_shares(work, least, np.ascontiguousarray(sources), lags, out)
         return out
 
 
@@ -205,17 +205,18 @@ def respond(
     a = _channel(table, block, at, arms, phased)
     e = _channel(table, block, at + 12 * LANES, arms, phased)
     t = _channel(table, block, at + 24 * LANES, arms, phased)
-    out[block, lane], out[block, LANES + lane] = a
-    out[block, 2 * LANES + lane], out[block, 3 * LANES + lane] = e
-    out[block, 4 * LANES + lane], out[block, 5 * LANES + lane] = t
+    at = max(WIDTH * block, 0) + lane
+    out[at], out[at + LANES] = a
+    out[at + 2 * LANES], out[at + 3 * LANES] = e
+    out[at + 4 * LANES], out[at + 5 * LANES] = t
     return turns
 
 
 @compiled
 def _respond_all(
-    sources: Array, lags: Array, origin: Array, angular: Array, table: Array, out: Array
+    origin: Array, angular: Array, table: Array, sources: Array, lags: Array, out: Array
 ) -> None:
-    constants, parts = np.empty(13), np.empty((len(table), 6 * LANES))
+    constants, parts = np.empty(CONSTANTS), np.empty(len(table) * WIDTH)
     per_harmonic = len(table) // len(angular)
     for i in range(len(sources)):
         sky_constants(sources[i], origin, constants)
@@ -228,6 +229,5 @@ def _respond_all(
                 respond(values, table, block, lane, (1.0, 0.0, 0.0), lags[i, block, lane], parts)
             for channel in range(3):
                 for lane in range(LANES):
-                    at = 2 * LANES * channel + lane
-                    value = complex(parts[block, at], parts[block, at + LANES])
-                    out[i, harmonic, channel, first + lane] = value
+                    at = WIDTH * block + 2 * LANES * channel + lane
+                    out[i, harmonic, channel, first + lane] = complex(parts[at], parts[at + LANES])
