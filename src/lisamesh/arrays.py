@@ -15,6 +15,8 @@ _OPTIONS: dict[str, Any] = {
     "fastmath": {"contract", "reassoc", "nsz", "arcp"},
     "error_model": "numpy",
 }
+# Counting references to arrays would take half of a likelihood's time.
+_UNCOUNTED: dict[str, Any] = {"_nrt": False}
 
 
 def compiled(function: Callable[..., Any]) -> Any:
@@ -23,11 +25,8 @@ def compiled(function: Callable[..., Any]) -> Any:
 
 
 def inlined(function: Callable[..., Any]) -> Any:
-    """Compile a part of a kernel. It must not allocate, so that it also runs on a GPU.
-
-    It then needs no reference counts either, which would take half of a likelihood's time.
-    """
-    return numba.njit(forceinline=True, _nrt=False, **_OPTIONS)(function)
+    """Compile a part of a kernel. It must not allocate, so that it also runs on a GPU."""
+    return numba.njit(forceinline=True, **_OPTIONS, **_UNCOUNTED)(function)
 
 
 def aligned(values: Array, kind: DTypeLike) -> Array:

@@ -20,8 +20,10 @@ _REACH = DAY / 2  # on each side, of the data that are fitted
 _ITERATIONS, _SLOPE = 25, 0.05  # the second in units of the glitch's SNR
 
 
-def fit_glitch(residual: Residual, rough: LinkFit, mergers: Sequence[Source]) -> dict[str, Any]:
-    """The `kind`, `link`, `fit` and `snr` of its catalogue entry, and its `gain` in SNR².
+def fit_glitch(
+    residual: Residual, rough: LinkFit, mergers: Sequence[Source]
+) -> tuple[dict[str, Any], float]:
+    """The `kind`, `link`, `fit` and `snr` of its catalogue entry, and its gain in SNR².
 
     The subtracted `mergers` are free to change to first order, since it has pulled their fits.
     """
@@ -30,7 +32,7 @@ def fit_glitch(residual: Residual, rough: LinkFit, mergers: Sequence[Source]) ->
     signal = partial(part.signal_of, waveform=residual.waveform)
     rows = [source_derivatives(signal, merger) for merger in mergers]
     weigh = marginalised(plain, np.concatenate(rows)) if rows else plain
-    pull, fits = weigh(np.nan_to_num(part.channels)), list[dict[str, Any]]()
+    pull, fits = weigh(np.nan_to_num(part.channels)), list[tuple[dict[str, Any], float]]()
     for kind, start in rough.starts.items():
         # The two links of an arm differ by little more than a sign.
         for link in (rough.link, rough.link % 10 * 10 + rough.link // 10):
@@ -38,9 +40,9 @@ def fit_glitch(residual: Residual, rough: LinkFit, mergers: Sequence[Source]) ->
             gain, shape = _climb(model, np.array(start), weigh, pull)
             snr = np.sqrt(np.sum((series := model(shape)) * plain(series)))
             fit = dict(zip(SHAPE, shape.tolist(), strict=True))
-            fits.append({"kind": kind, "link": link, "fit": fit, "snr": float(snr), "gain": gain})
+            fits.append(({"kind": kind, "link": link, "fit": fit, "snr": float(snr)}, gain))
     # A packet has two more parameters.
-    return max(fits, key=lambda entry: entry["gain"] - 4 * (entry["kind"] == "readout"))
+    return max(fits, key=lambda pair: pair[1] - 4 * (pair[0]["kind"] == "readout"))
 
 
 def _climb(

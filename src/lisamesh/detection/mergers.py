@@ -18,15 +18,16 @@ from ..physics.signal import ringdown_time
 from ..physics.waveforms import dominant, waveform_named
 from ..settings import Settings
 from .bank import Group, place_templates
-from .bridging import bridge_gap
-from .bursts import Burst
+from .bridging import bridge_gap, other_sides
 from .candidates import Candidate
 from .family_choice import FIRST_FAMILY, choose_family
 from .matched_filter import LOUDEST_NOISE, LOUDEST_RESIDUAL, MatchedFilter
 from .residual import Residual
-from .sifting import INCONSISTENT, TOO_FAINT, Sifter
+from .screening import bursts_in
+from .sifting import INCONSISTENT, LEFT_OVER, TOO_FAINT, Sifter
 from .significance import Background, is_consistent
 from .tracks import Track, find_tracks
+from .untangling import Untangler
 
 _LOUD = 20.0  # SNR from which a merger is taken out before the noise is measured
 _CHEAP = 1.5e5  # chirp mass; heavier templates are few
@@ -87,24 +88,24 @@ class Search:
             if not sources:
                 return
 
-    def _bursts_about(self, sifter: Sifter, sources: Sequence[Candidate]) -> Iterator[list[Burst]]:
+    def _spans_about(self, sources: Sequence[Candidate]) -> Iterator[tuple[float, float]]:
         for source in sources:
             reach = ringdown_time(source.fit.intrinsic) + _BESIDE
             if source.time < self.residual.record.end + reach:
-                yield sifter.bursts(source.time - reach, source.time + reach)
+                yield source.time - reach, source.time + reach
 
     def _screen_mergers(self, sifter: Sifter) -> None:
         """A glitch beside a louder merger shows once that is subtracted."""
-        for bursts in self._bursts_about(sifter, sifter.sources):
-            sifter.screen(bursts)
+        for span in self._spans_about(sifter.sources):
+            sifter.screen(bursts_in(self.residual, *span))
 
-    def _untangle(self, sifter: Sifter, sources: Sequence[Candidate], last: bool) -> None:
+    def _untangle(self, untangler: Untangler, sources: Sequence[Candidate], last: bool) -> None:
         """Not before the family is chosen, or what a wrong one leaves could pass for a glitch."""
-        changed = sifter.untangler.review(last)
-        for bursts in self._bursts_about(sifter, sources):
-            changed |= sifter.untangler.in_mergers(bursts)
+        changed = untangler.review(last)
+        for span in self._spans_about(sources):
+            changed |= untangler.in_mergers(*span)
         if changed:
-            self._settle(sifter, sources)
+            self._settle(untangler.sifter, sources)
 
     def _choose_family(self, sifter: Sifter) -> None:
         self._screen_mergers(sifter)  # a glitch would favour the family with most freedom
@@ -124,6 +125,17 @@ class Search:
             poor = gap and self._left_by(sifter, source) > LOUDEST_RESIDUAL
             if gap and poor and bridge_gap(sifter, source, gap[0]):
                 self._settle(sifter, [source])
+
+    def _join_across_gaps(self, sifter: Sifter) -> None:
+        for side, source in other_sides(sifter.sources, self.residual.gaps).items():
+            source.further_looks = 0
+            self._reject(sifter, side, LEFT_OVER)
+            self._bridge_gaps(sifter)
+
+    def _reject(self, sifter: Sifter, source: Candidate, reason: str) -> None:
+        sifter.drop(source)
+        source.rejection = reason
+        self.near_misses.append(source)
 
     def _try_harder(self, sifter: Sifter) -> None:
         """Once, for each fit with harmonics that leaves a signal and so may be on a false peak."""
@@ -168,11 +180,12 @@ class Search:
         self._take_loud(sifter)
         self._settle(sifter, loud := list(sifter.sources))
         self._choose_family(sifter)
-        self._untangle(sifter, sifter.sources, last=False)
+        self._untangle(untangler := Untangler(sifter), sifter.sources, last=False)
 
         self.progress("Filtering the whole bank", 0.0)
         counts = sifter.scan(range(len(self.bank)), record.start, record.end).counts
-        bursts, masked = sifter.bursts(record.start, record.end), len(self.residual.glitches)
+        bursts = bursts_in(self.residual, record.start, record.end)
+        masked = len(self.residual.glitches)
         self.background = background = Background(self.bank, counts, record.end - record.start)
         thresholds = background.thresholds(wanted)
         self.progress("Fitting the faint mergers", 0.0)
@@ -186,15 +199,14 @@ class Search:
             self._settle(sifter, new)
         if not loud:
             self._choose_family(sifter)
-        self._untangle(sifter, sifter.sources, last=True)
+        self._untangle(untangler, sifter.sources, last=True)
+        self._join_across_gaps(sifter)
 
         # Only now, because a neighbour that was not yet subtracted could have spoilt the test.
         for source in list(sifter.sources):
             faint = source.statistic < thresholds[source.group]
             if faint or not is_consistent(source.chi_squared, source.snr):
-                sifter.drop(source)
-                source.rejection = TOO_FAINT if faint else INCONSISTENT
-                self.near_misses.append(source)
+                self._reject(sifter, source, TOO_FAINT if faint else INCONSISTENT)
         self.near_misses = [
             miss
             for miss in self.near_misses
@@ -237,14 +249,14 @@ class Search:
                 )
             sifter.accept(candidate)
         self._settle(sifter, sifter.sources)
-        sifter.screen(sifter.bursts(record.start, record.end))
+        sifter.screen(bursts_in(self.residual, record.start, record.end))
         if self.residual.glitches:
             self._settle(sifter, sifter.sources)
         sifter.triggers = sifter.triggers[:0]  # they date from before the subtractions
         for source in sifter.sources:
             scan_about(source.peaks[0])
         self._choose_family(sifter)
-        self._untangle(sifter, sifter.sources, last=True)
+        self._untangle(Untangler(sifter), sifter.sources, last=True)
         return self._finished(sifter)
 
     def _finished(self, sifter: Sifter) -> list[Candidate]:

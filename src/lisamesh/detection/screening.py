@@ -17,6 +17,8 @@ from ..physics.waveforms import waveform_named
 from .bursts import Burst, find_bursts, fit_on_one_link, lies_along
 from .candidates import Candidate, follow_up
 from .families import in_family, with_harmonics
+from .glitch_fits import fit_glitch
+from .matched_filter import TRIGGER
 from .peaks import Landscape, search_box
 from .residual import Residual
 from .whitened import WhitenedData
@@ -36,9 +38,14 @@ _LEFT_OVERS_REACH = 3 * DAY
 _EXPLAINED = 0.15  # share of its SNR that a link's fit may leave
 _GROWTH, _MOST_GROWTHS = 0.4, 12  # share of the mask's length; and how often
 _STRAY_IN_TAILS = 0.05  # share of the power that is off the burst's direction
+_OFF_ITS_ARM = 0.1  # the same, for what is beneath a glitch
 _RINGDOWN = np.array([0.04, 0.015])  # a burst's frequency times the chirp masses that are tried
 _WORTH_HARMONICS = 0.4  # share of the SNR² to be beaten that the (2,2) fit must reach
 _WIDEST_FAMILY = "IMRPhenomXHM"
+
+
+def bursts_in(residual: Residual, start: float, end: float) -> list[Burst]:
+    return find_bursts(residual.whitened(start, end), start, end, FAINTEST_BURST)
 
 
 class Suspect:
@@ -90,6 +97,24 @@ class Suspect:
             "fit": None,
             "doubtful": bool(not self._is_explained and merger > _WORTH_HARMONICS * snr**2),
         }
+
+    def uncover(self, glitch: dict[str, Any]) -> dict[str, Any] | None:
+        """Subtract it instead of masking it, if that shows something else beneath it."""
+        grown = self.span != {"start": self.fit.start, "end": self.fit.end}
+        if not glitch["link"] or (self.fit.left < FAINTEST_BURST and not grown):
+            return None
+        self.residual.remove(fitted := glitch | fit_glitch(self.residual, self.fit, [])[0])
+        for left in bursts_in(self.residual, glitch["start"], glitch["end"])[:1]:
+            if not lies_along(left.amplitudes, self.burst.amplitudes, _OFF_ITS_ARM):
+                return fitted
+            if left.snr > _LOUD and Suspect(self.residual, left, [])._fits_a_merger():
+                return fitted
+        self.residual.put_back(fitted)
+        return None
+
+    def _fits_a_merger(self) -> bool:
+        to_beat = self._to_beat()
+        return not self._is_certain() and self._best_merger(np.empty(0, TRIGGER), to_beat) > to_beat
 
     def _covers_a_merger(self) -> bool:
         for source in self._louder:

@@ -14,14 +14,13 @@ from ..likelihood.exact import ExactLikelihood
 from ..physics.constants import DAY, HOUR, SOLAR_MASS
 from ..physics.parameters import Source, from_smooth
 from ..physics.signal import ringdown_time
-from .bursts import Burst, find_bursts
+from .bursts import Burst
 from .candidates import Candidate, estimate, follow_up, refit
 from .matched_filter import TRIGGER, MatchedFilter, Scan
 from .residual import Residual
-from .screening import FAINTEST_BURST, Suspect
+from .screening import Suspect, bursts_in
 from .significance import is_consistent
 from .tracks import Track, distance_to_merger
-from .untangling import Untangler
 
 _STARTS, _START_SHARE = 4, 0.85  # of the loudest trigger's SNR
 _RESCAN_REACH = 15 * DAY
@@ -47,10 +46,15 @@ def _ringing(point: Array) -> float:
     return ringdown_time(from_smooth(point[:4])) + HOUR
 
 
-def _within(one: Candidate, two: Candidate, end: float, time: float) -> bool:
+def merge_within(one: Candidate, two: Candidate, end: float, time: float) -> bool:
     """Whether they merge within `time` or a ringdown of each other. Times past `end` are `end`."""
     reach = max(time, _ringing(one.peaks[0]), _ringing(two.peaks[0]))
     return abs(min(one.time, end) - min(two.time, end)) < reach
+
+
+def is_overshadowed(candidate: Candidate, known: Candidate) -> bool:
+    """Whether it is faint enough to be what a poor fit of the known source leaves."""
+    return candidate.snr <= max(_LOUDEST_LEFT_OVER[0], _LOUDEST_LEFT_OVER[1] * known.snr)
 
 
 class Sifter:
@@ -63,7 +67,7 @@ class Sifter:
         self.triggers = np.empty(0, TRIGGER)
         self._current: list[tuple[float, float]] = []  # spans filtered since the last subtraction
         self._spared: list[dict[str, float]] = []  # and those whose bursts were no glitches
-        self.untangler = Untangler(self)
+        self.uncovered: list[tuple[dict[str, Any], Burst]] = []  # glitches that await a merger
 
     def scan(self, groups: Sequence[int], start: float, end: float) -> Scan:
         """Filter the residual. The new triggers replace these groups' old ones in this span."""
@@ -89,9 +93,8 @@ class Sifter:
     def follow(self, triggers: Array, given: Sequence[Array] = ()) -> Candidate:
         """From each group's loudest trigger, any track that ends there, and `given` points."""
         if triggers["seen"].max() >= self.residual.record.end:
-            triggers = np.append(triggers, self._until(self.residual.record.end, triggers))
-        else:
-            triggers = np.append(triggers, self._in_a_gap(triggers))
+            triggers = np.append(triggers, self.until(self.residual.record.end, triggers))
+        triggers = np.append(triggers, self._in_a_gap(triggers))
         ordered = triggers[np.argsort(-triggers["snr"])]
         best = ordered[np.sort(np.unique(ordered["group"], return_index=True)[1])[:_STARTS]]
         top, best = best[0], best[best["snr"] >= _START_SHARE * best["snr"][0]]
@@ -110,18 +113,23 @@ class Sifter:
     def _in_a_gap(self, triggers: Array) -> Array:
         """If these are at a long gap, the triggers of the data before it that merge in it."""
         top, (starts, ends) = triggers[np.argmax(triggers["snr"])], self.residual.gaps.T
-        near = (starts - _ringing(top["point"]) < top["seen"]) & (top["seen"] < ends)
+        seen = min(top["seen"], top["point"][4])  # a heavy late template can end before the data
+        near = (starts - _ringing(top["point"]) < seen) & (seen < ends)
         long = (ends - starts > _LONG_GAP) & (starts > self.residual.record.start + _LONG_GAP)
         for start, end in self.residual.gaps[near & long][:1]:
-            late = self._until(start, triggers)
+            late = self.until(start, triggers)
             return late[late["point"][:, 4] < end + (end - start) / 2]
         return triggers[:0]
 
-    def _until(self, end: float, triggers: Array) -> Array:
-        """These triggers and all late ones again, since a slow chirp raises the measured noise."""
-        start = min(triggers["seen"].min(), end) - HOUR
-        late = (index for index, group in enumerate(self.filter.bank) if group.late)
-        groups = sorted({*triggers["group"].tolist(), *late})
+    def until(self, end: float, triggers: Array | None = None) -> Array:
+        """The triggers as if the data ended there: these again and the late ones, or else all.
+
+        They are in the capped noise, since a slow chirp raises the measured one.
+        """
+        start, groups = end - HOUR, list(range(len(bank := self.filter.bank)))
+        if triggers is not None:
+            start = min(triggers["seen"].min(), end) - HOUR
+            groups = [index for index in groups if bank[index].late or index in triggers["group"]]
         data = self.residual.whitened_until(start - self.filter.lookback(groups, True), end)
         return self.filter(data, groups, start, end).triggers
 
@@ -146,7 +154,7 @@ class Sifter:
 
     def _overlapping(self, candidate: Candidate) -> list[Candidate]:
         end, others = self.residual.record.end, (s for s in self.sources if s is not candidate)
-        return [other for other in others if _within(candidate, other, end, _OVERLAPPING)]
+        return [other for other in others if merge_within(candidate, other, end, _OVERLAPPING)]
 
     def refit(self, candidates: Sequence[Candidate], first_fit: bool = False) -> list[Candidate]:
         """One after another, each with the rest taken out, until none moves the others.
@@ -186,16 +194,12 @@ class Sifter:
         before, after = exact.evaluate(np.array([old, candidate.fit]))
         return bool(after < before - _LARGE_GAIN)
 
-    def bursts(self, start: float, end: float) -> list[Burst]:
-        return find_bursts(self.residual.whitened(start, end), start, end, FAINTEST_BURST)
-
     def _mask_glitch(self, start: float, end: float, triggers: Array) -> bool:
         """Mask the loudest burst in this span if it is a glitch, or else subtract that."""
         residual, record = self.residual, self.residual.record
-        burst = next(iter(self.bursts(start, end)), None)
-        if not burst or any(span["start"] < burst.time < span["end"] for span in self._spared):
-            return False
-        if self.untangler.is_pending_at(burst.time):
+        burst = next(iter(bursts_in(residual, start, end)), None)
+        known = *self._spared, *(glitch for glitch, _ in self.uncovered)
+        if not burst or any(span["start"] < burst.time < span["end"] for span in known):
             return False
         if len(triggers):  # a chirp that runs into a gap looks like a burst at its edge
             triggers = np.append(triggers, self._in_a_gap(triggers))
@@ -211,7 +215,8 @@ class Sifter:
                 f"The data hold over {_MOST_GLITCHES} glitches a day, or far more noise than was "
                 "given. Check the [noise] settings, or cut the data to a quieter span."
             )
-        if self.untangler.uncover(glitch, burst):
+        if fitted := suspect.uncover(glitch):
+            self.uncovered.append((fitted, burst))
             self.forget()
         else:
             self.mask(glitch)
@@ -249,7 +254,7 @@ class Sifter:
 
     def _is_left_over(self, candidate: Candidate, known: Candidate) -> bool:
         """Higher harmonics, say, look like a second binary that merges at the same moment."""
-        if candidate.snr > max(_LOUDEST_LEFT_OVER[0], _LOUDEST_LEFT_OVER[1] * known.snr):
+        if not is_overshadowed(candidate, known):
             return False
         late = known.time - self.residual.last_seen(known.peaks[0])
         mass = (known.fit.mass_1 + known.fit.mass_2) * SOLAR_MASS
@@ -268,7 +273,7 @@ class Sifter:
             return TOO_FAINT
         if len(self.residual.gaps) and candidate.fit.luminosity_distance < _NEAREST:
             return INCONSISTENT
-        close = [known for known in self.sources if _within(candidate, known, np.inf, 0.0)]
+        close = [known for known in self.sources if merge_within(candidate, known, np.inf, 0.0)]
         if not close and not is_consistent(candidate.chi_squared, candidate.snr, final=False):
             return INCONSISTENT
         self.accept(candidate)

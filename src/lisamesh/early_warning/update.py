@@ -12,8 +12,10 @@ from ..data.record import TdiRecord
 from ..detection.candidates import Candidate
 from ..detection.matched_filter import MatchedFilter
 from ..detection.mergers import Search
+from ..detection.screening import bursts_in
 from ..detection.sifting import TOO_FAINT, Sifter
 from ..detection.significance import Background, is_consistent
+from ..detection.untangling import Untangler
 from ..physics.constants import DAY
 from ..physics.parameters import Source
 from ..settings import Settings
@@ -79,7 +81,7 @@ class Update(Search):
         self._settle(sifter, loud := fresh())
 
         counts = sifter.scan(groups, start, record.end).counts.astype(float)
-        span, bursts = record.end - start, sifter.bursts(start, record.end)
+        span, bursts = record.end - start, bursts_in(self.residual, start, record.end)
         counts[[bool(group.late) for group in self.bank], 0] *= span / every
         background = Background(self.bank, counts, span)
         thresholds = background.thresholds(self.settings.search.false_alarm_rate)
@@ -90,7 +92,8 @@ class Update(Search):
         sifter.screen(bursts)
         if len(self.residual.glitches) > masked or any(source not in loud for source in fresh()):
             self._settle(sifter, fresh())
-        self._untangle(sifter, fresh(), last=True)
+        self._untangle(Untangler(sifter), fresh(), last=True)
+        self._join_across_gaps(sifter)
         for source in fresh():
             if not is_consistent(source.chi_squared, source.snr):
                 sifter.drop(source)

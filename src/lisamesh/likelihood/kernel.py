@@ -123,7 +123,7 @@ def score(source: Array, wave: Array, arrays: tuple, scratch: tuple) -> tuple[fl
     missed = _unresolved(turns, power)
     resolved = math.sqrt(missed) + missed < 0.1 + 2e-3 * loss
     physical = 0 < source[4] < np.inf and 0 <= source[5] <= np.pi and abs(source[9]) <= np.pi / 2
-    return origin[4] + (gain - loss), resolved and physical and loss < np.inf
+    return origin[4] + (gain - loss), bool(resolved and physical and loss < np.inf)
 
 
 @inlined
