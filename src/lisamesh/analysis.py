@@ -33,6 +33,7 @@ from .physics.frames import BARYCENTRIC_ANGLES, LISA_ANGLES, lisa_time
 from .physics.parameters import Source, to_smooth
 from .physics.signal import SignalModel, ringdown_time
 from .physics.waveforms import waveform_named
+from .process import release_memory
 from .results.assembly import found_source, near_miss_entry, track_entries
 from .results.checkpoint import Checkpoint
 from .results.records import Findings, Results, SourceResult
@@ -130,12 +131,16 @@ class Analysis:
             return
         from joblib import Parallel, delayed  # late: one source has no use for it
 
+        def handed_over(job: Measurement) -> object:
+            release_memory()
+            return delayed(job.alone)(os.getpid())
+
         pool = Parallel(
             processes, return_as="generator_unordered", batch_size=1, max_nbytes=None,
             pre_dispatch=processes + 1,
         )  # fmt: skip
         self.progress(stage := f"Sampling {len(numbers)} posteriors", 0.0)
-        for count, source in enumerate(pool(delayed(job.alone)(os.getpid()) for job in jobs), 1):
+        for count, source in enumerate(pool(map(handed_over, jobs)), 1):
             self.progress(stage, count / len(numbers))
             yield source
 

@@ -26,7 +26,7 @@ from .likelihood.exact import ExactLikelihood
 from .likelihood.fstatistic import FStatistic
 from .physics.parameters import Source
 from .physics.waveforms import waveform_named
-from .process import become_worker
+from .process import become_worker, release_memory
 from .results.assembly import with_posterior, without_posterior
 from .results.records import SourceResult
 from .settings import Settings
@@ -91,6 +91,7 @@ class Measurement:
         """On one core, as one of several processes that the process `starter` made."""
         if os.getpid() != starter:
             become_worker()
+            release_memory()
         with managed_threads(1):
             return self()
 

@@ -1,4 +1,4 @@
-"""Settings for a process that is ours alone. A program that imports lisamesh keeps its own."""
+"""The memory and the life of our own processes. A program that imports us is not tuned."""
 
 import atexit
 import ctypes
@@ -9,6 +9,7 @@ import threading
 import time
 from functools import cache
 
+_LIBC = ctypes.CDLL(None) if sys.platform == "linux" else None
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # of mallopt(3)
 
 
@@ -16,10 +17,15 @@ def tune_process() -> None:
     """Spare it a sixth of a short run's time, which goes on page faults and garbage collection."""
     gc.set_threshold(100_000)  # the libraries' imports make a million objects, and all stay
     atexit.register(gc.freeze)
-    if sys.platform == "linux":  # keep freed arrays for the next ones
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
-        mallopt(_M_TRIM_THRESHOLD, 256 << 20)
+    if _LIBC:  # keep freed arrays for the next ones
+        _LIBC.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        _LIBC.mallopt(_M_TRIM_THRESHOLD, 128 << 20)
+
+
+def release_memory() -> None:
+    """Give back what has been freed, before waiting for other processes."""
+    if _LIBC:
+        _LIBC.malloc_trim(0)
 
 
 @cache

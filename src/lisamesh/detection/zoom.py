@@ -35,19 +35,22 @@ def zoom(data: WhitenedData, starts: Array, lowest: float) -> list[Peak]:
     whole = search_box(data.model.waveform)
     box = np.hstack([whole[:, :5], [POLE, POLE]])
 
-    def landscape_at(point: Array) -> Landscape:
-        return Landscape(FStatistic(data.model, data.along_track(point, lowest), point), box)
+    def measured(point: Array) -> tuple[Landscape, Peak]:
+        landscape = Landscape(FStatistic(data.model, data.along_track(point, lowest), point), box)
+        return landscape, Peak(point, float(landscape.heights(point[None])[0]))
 
     peaks = []
     for start in starts:
-        point = np.clip(np.append(start, POLE), *box)
-        landscape = landscape_at(point)
-        peaks.append(Peak(point, float(landscape.heights(point[None])[0])))
-        if peaks[-1].snr > _WORTH_A_BANK * max(peak.snr for peak in peaks):
-            peaks += local_peaks(landscape.statistic, point, MINIMAL_MATCHES[0], _RIVALS)
+        landscape, peak = measured(np.clip(np.append(start, POLE), *box))
+        peaks.append(peak)
+        if peak.snr > _WORTH_A_BANK * max(peak.snr for peak in peaks):
+            found = local_peaks(landscape.statistic, peak.point, MINIMAL_MATCHES[0], _RIVALS)
+            # Far from its centre, a cut statistic can be much too high.
+            peaks += (
+                [measured(p)[1] for p, _ in found] if landscape.statistic.spectrum.cut else found
+            )
     first, *rivals = distinct(peaks, np.inf)[:_RIVALS]
-    landscape = landscape_at(first.point)
-    best = Peak(first.point, float(landscape.heights(first.point[None])[0]))
+    landscape, best = measured(first.point)
     for dimensions, match in enumerate(MINIMAL_MATCHES[1:], 3):
         if match <= _ALWAYS or (1 - match) * best.snr**2 > _WORTH_A_GRID:
             best = _best_on_grids(landscape, best, match, min(dimensions, 4))
