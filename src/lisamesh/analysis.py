@@ -191,6 +191,7 @@ class _Scene:
         found, fit = self.findings.results.sources[number], self.fits[number]
         time, doubted = found.best_fit["lisa_time"], found.checks["residual_snr"] > LOUDEST_RESIDUAL
         data, job = self.residual.with_source(number), None
+        self.residual.finish(number)
         for side in self._loud_sides(sides_of_gaps(data, fit, time, doubted), fit)[::-1]:
             name = "before" if side.start == data.start else "after"
             job = replace(self._on(side, number, side_of_gap=name), otherwise=job)

@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 from functools import cache
+from itertools import product
 
 _LIBC = ctypes.CDLL(None) if sys.platform == "linux" else None
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # of mallopt(3)
@@ -19,11 +20,17 @@ def tune_process() -> None:
     atexit.register(gc.freeze)
     if _LIBC:  # keep freed arrays for the next ones
         _LIBC.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
-        _LIBC.mallopt(_M_TRIM_THRESHOLD, 128 << 20)
+        _LIBC.mallopt(_M_TRIM_THRESHOLD, 96 << 20)
 
 
 def release_memory() -> None:
     """Give back what has been freed, before waiting for other processes."""
+    import numpy as np
+    import scipy.fft  # late: --help has no use for it
+
+    # SciPy keeps its last 16 plans of each kind, and each is as large as the series was.
+    for size, kind in product(range(2, 18), "fdFD"):
+        scipy.fft.fft(np.zeros(size, kind))
     if _LIBC:
         _LIBC.malloc_trim(0)
 

@@ -1,7 +1,7 @@
 """Short bursts of power, found without templates, and the glitch on one link that fits each."""
 
 from collections.abc import Callable
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from ..arrays import Array
 from ..data.glitches import KINDS, LINK_NAMES, kick, wave_packet
 from ..physics.constants import DAY, HOUR
 from ..physics.detector import XYZ_TO_AET
+from ..threads import mapped
 from .whitened import WhitenedData
 
 _QUALITIES = (1.5, 4.5, 13.5)  # a tile's frequency over its standard deviation in frequency
@@ -117,12 +118,11 @@ def find_bursts(data: WhitenedData, start: float, end: float, least: float) -> l
     """The loudest tile of each hour with an SNR over `least`, loudest first."""
     start, end = np.clip([start, end], *data.limits)
     edges = np.linspace(start, end, int((end - start) / _LONGEST_SPAN) + 2)
-    found = [
-        burst
-        for span in pairwise(edges)
-        for burst in _Segment(data, *span, data.weighting.high).bursts(*span, least)
-    ]
-    return sorted(found, key=lambda burst: -burst.snr)
+
+    def in_span(span: tuple[float, float]) -> list[Burst]:
+        return _Segment(data, *span, data.weighting.high).bursts(*span, least)
+
+    return sorted(chain(*mapped(in_span, list(pairwise(edges)))), key=lambda burst: -burst.snr)
 
 
 class LinkFit(NamedTuple):

@@ -179,6 +179,7 @@ class Search:
         record, wanted = self.residual.record, self.settings.search.false_alarm_rate
         self._take_loud(sifter)
         self._settle(sifter, loud := list(sifter.sources))
+        self.residual.whitened(record.start, record.end)  # serves every step until a fit changes
         self._choose_family(sifter)
         self._untangle(untangler := Untangler(sifter), sifter.sources, last=False)
 

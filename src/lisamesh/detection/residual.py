@@ -54,6 +54,10 @@ class Residual:
         self.record.channels[:, samples] += signal
         self._last = None
 
+    def finish(self, key: Hashable) -> None:
+        """Free its signal, which then cannot be put back."""
+        del self._signals[key]
+
     def remove(self, glitch: dict[str, Any]) -> None:
         self.glitches.append(glitch)
         take_out(self.record, glitch)

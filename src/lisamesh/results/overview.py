@@ -1,6 +1,7 @@
 """What the figures show of the data, reduced so that a report can be made again without them."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy import fft
@@ -22,6 +23,7 @@ from ..physics.constants import HOUR, SOLAR_MASS
 from ..physics.parameters import Source
 from ..physics.waveforms import frequency_at, waveform_named
 from ..settings import Settings
+from ..threads import mapped
 from .records import Overview, Results, SourceResult
 
 _COLUMNS, _ROWS = 1100, 140  # at most, of pixels that each show their loudest part
@@ -110,9 +112,10 @@ def overview_of(record: TdiRecord, settings: Settings, results: Results) -> Over
     unchecked = settings.noise.model_copy(update={"check": False})  # the run has checked it
     noise = choose_noise(residual.record, settings.model_copy(update={"noise": unchecked}), True)[0]
     residual.noise = noise
+    traces = mapped(partial(_traces, residual), results.sources)
     return {
         "data": _pixels(record, noise) | {"gaps": gaps_in(record)},
         "residual": _pixels(residual.record, noise)
         | {"spectra": _spectra(residual.record, noise.weighting)},
-        **{source.id: _traces(residual, source) for source in results.sources},
+        **{source.id: own for source, own in zip(results.sources, traces, strict=True)},
     }
