@@ -1,6 +1,6 @@
 """A P-P test with two gaps and two glitches near each merger.
 
-    python validation/calibration_artefacts.py OUT [--count 100] [--seed 7]
+    python validation/calibration_artefacts.py OUT [--count 100] [--seed 12]
 
 The sources follow calibration_phenomd.toml, with another seed. Each artefact is centred from
 10 minutes to a day before or after the merger. Gaps last from one sample to 6 hours, so some cover
@@ -58,7 +58,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("output", type=Path)
     parser.add_argument("--count", type=int, default=100)
-    parser.add_argument("--seed", type=int, default=7)
+    parser.add_argument("--seed", type=int, default=12)
     options = parser.parse_args()
     settings, rows = campaign_settings(options.count, options.seed), []
     jobs = (delayed(run_trial)(with_artefacts(t, options.seed)) for t in trials_of(settings))

@@ -25,7 +25,7 @@ from .tracks import Track, distance_to_merger
 _STARTS, _START_SHARE = 4, 0.85  # of the loudest trigger's SNR
 _RESCAN_REACH = 15 * DAY
 _OVERLAPPING = 3 * DAY  # between mergers, within which one fit can pull another
-_LONG_GAP = HOUR  # a merger in one is looked for as if it came after the data end
+_LONG_GAP = 600.0  # s; a merger in one is looked for as if it came after the data end
 _NEAREST = 1.0  # Mpc; a fit that is nearer hides all but a trace of itself in a gap
 _SAME_MERGER = 200  # total masses, as a time
 _LOUDEST_LEFT_OVER = 30.0, 0.4  # SNR and share of the source's; above both, a second fit is tried
