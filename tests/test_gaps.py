@@ -12,10 +12,12 @@ from lisamesh.data.conditioning import choose_noise, model_weighting
 from lisamesh.data.covariance import InverseCovariance
 from lisamesh.data.gaps import MOST_INPAINTED, pieces
 from lisamesh.data.stretch import sides_of_gaps, stretch_of
+from lisamesh.detection.bridging import other_sides
+from lisamesh.detection.candidates import Candidate
 from lisamesh.physics.constants import DAY, HOUR
 from lisamesh.physics.frames import lisa_time
 from lisamesh.physics.orbits import EqualArmOrbit
-from lisamesh.physics.parameters import Source
+from lisamesh.physics.parameters import Source, to_smooth
 from lisamesh.settings import Settings
 
 ARRIVAL = float(lisa_time(REF, EqualArmOrbit()))
@@ -128,3 +130,20 @@ def test_which_sides_of_a_gap_can_give_a_posterior(span, doubted, expected):
     sides = sides_of_gaps(record, REF, ARRIVAL, doubted)
     assert not any(len(side.missing) for side in sides)
     np.testing.assert_allclose([(s.start, s.end) for s in sides], gaps(*expected), atol=10, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("mass", "time", "snr", "joined"),
+    [
+        pytest.param(8e7, -8e3, 12, True, id="a heavy merger just before the gap"),
+        pytest.param(8e7, -8e3, 60, False, id="too loud to be left over"),
+        pytest.param(2e6, -8e3, 12, False, id="light, so clear of the gap"),
+    ],
+)
+def test_a_faint_source_across_a_gap_is_the_loud_one_again(mass, time, snr, joined):
+    def candidate(mass, time, snr):
+        fit = REF._replace(mass_1=mass / 2, mass_2=mass / 2)
+        return Candidate(fit, np.array([[*to_smooth(fit.intrinsic), time, 0, 0]]), snr, 0, True, {})
+
+    faint, loud = candidate(mass, time, snr), candidate(1e7, 7e3, 80)
+    assert other_sides([loud, faint], np.array([[0, 6e3]])) == ({faint: loud} if joined else {})

@@ -186,7 +186,7 @@ def test_a_long_gap_and_then_a_glitch_just_before_a_merger_leave_it_unbiased(tmp
 def test_the_fit_of_a_glitch_gives_back_its_shape(kind):
     glitch = kick(1e7, 400.0, kind=kind, link=23, frequency=2e-3 * (kind == "readout"))
     residual, bursts = bursts_in(record_of(**SHORT, glitches=[glitch], zero_noise=True))
-    entry = fit_glitch(residual, Suspect(residual, bursts[0], []).fit, [])
+    entry, _ = fit_glitch(residual, Suspect(residual, bursts[0], []).fit, [])
     assert (entry["kind"], entry["link"]) == (kind, 23)
     for name in ("time", "width", "frequency"):
         assert entry["fit"][name] == pytest.approx(glitch[name], rel=1e-3, abs=0), name
@@ -230,3 +230,13 @@ def test_a_glitch_in_a_merger_is_subtracted_and_leaves_it_unbiased(tmp_path, snr
     assert glitch["snr"] == pytest.approx(snr, rel=0.1)
     rows = source.samples[:5]
     np.testing.assert_allclose(source.likelihood("exact")(rows), rows["log_likelihood"], 0, 0.05)
+
+
+def test_two_glitches_that_overlap_in_a_merger_are_both_subtracted():
+    packet = kick(ARRIVAL - 250, 25, kind="readout", link=31, width=200.0, frequency=6e-3)
+    glitches = [kick(ARRIVAL - 500, 70, link=32, width=150.0), packet]
+    record = record_of(with_snr(REF, 150), before=2 * DAY, step=20.0, glitches=glitches)
+    results = Analysis(record, Settings.load(HEAVY), lambda *_: None).search().results
+    (source,), found = results.sources, sorted(results.glitches, key=lambda glitch: glitch["kind"])
+    assert source.checks["residual_snr"] < 9
+    assert [glitch["fit"]["width"] for glitch in found] == pytest.approx([200, 150], rel=0.2)

@@ -13,7 +13,7 @@ VALIDATION = Path(__file__).parent.parent / "validation"
 
 def assert_is_right(row):
     assert row["status"] == "measured" and "do not trust" not in row["message"]
-    assert row["exact_error"] < 0.05
+    assert row["exact_error"] < 0.05 and not row["false_sources"]
     for name in ("chirp_mass", "mass_ratio", "luminosity_distance", "iota"):
         assert 0.001 < row[f"{name}_rank"] < 0.999, name
 
@@ -52,9 +52,13 @@ def test_the_posterior_is_accurate_and_holds_the_truth(family, seed, number):
         long(7, 9, id="a loud inspiral runs into a gap"),
         long(5, 16, id="the few cycles after a gap fit the wrong masses"),
         long(5, 25, id="the chains do not converge on a gap's louder side"),
+        long(7, 4, id="a gap of a quarter of an hour hides the merger"),
+        long(11, 9, id="the finer bank overrates a far template at a gap"),
+        long(11, 42, id="a loud glitch in a merger hides a faint one"),
+        long(11, 48, id="a glitch's mask grows over a merger on its arm"),
     ],
 )
-def test_a_merger_at_a_gap_holds_the_truth(seed, number, monkeypatch):
+def test_a_merger_at_an_artefact_holds_the_truth(seed, number, monkeypatch):
     monkeypatch.syspath_prepend(VALIDATION)
     from calibration_artefacts import campaign_settings, with_artefacts
 

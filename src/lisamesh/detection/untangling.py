@@ -109,8 +109,8 @@ class Untangler:
                 sifter.forget()
                 return True
             if left and left.snr > max(_PROGRESS * earlier, FAINTEST_GLITCH):
-                other = len(tangle) < _MOST_AT_ONCE and _strand_of(left, self._on_one_link(left))
-                if not other:
+                room = len(tangle) < _MOST_AT_ONCE and left.snr < _PROGRESS * first.burst.snr
+                if not (other := room and _strand_of(left, self._on_one_link(left))):
                     break
                 tangle.append(other)
             earlier = left.snr if left else 0.0
