@@ -5,8 +5,8 @@
 Glitches have SNRs from 10 to 10,000, on any link. Two in five are kicks of a test mass, two in five
 are wave packets in a readout, and the rest are sums of three of either, which fit neither model.
 Mergers have total masses from 5e6 to 1e8 and SNRs from 12 to 1,000, and every other one is edge-on
-and turned to lie along an arm, as a glitch does. Half have higher harmonics. Exits with 1 if over
-one glitch in 200 becomes a source, or if a merger is masked.
+and turned to lie along an arm, as a glitch does. Half have higher harmonics. Exits with 1 if 200
+glitches give over one source, or if a merger is masked.
 """
 
 import argparse
@@ -81,7 +81,7 @@ def glitches_alone(count, seed):
                 misses.append(round(parts[0].snr * len(parts) ** 0.5, 1))
         sources += len(found)
         masked += [glitch["end"] - glitch["start"] for glitch in listed]
-    print(f"Of {count} glitches, {sources} became sources. Not listed: those of SNR {misses}.")
+    print(f"{count} glitches gave {sources} sources. Not listed: those of SNR {misses}.")
     print(f"{len(masked)} entries, with a median length of {np.median(masked or 0):.0f} s.")
     return sources
 
